@@ -1,0 +1,1 @@
+../spa_ray/runs/demo.yaml

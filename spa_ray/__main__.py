@@ -1,0 +1,3 @@
+from spa_ray.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Losses, networks and the update. Outside `rllib`, this package needs only torch and numpy."""

@@ -1,0 +1,62 @@
+"""Turning a pure step into a fast one that updates its state in place."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+Step = Callable[..., tuple[Any, dict[str, Tensor]]]
+
+
+def has_compiler() -> bool:
+    """Tell whether the C++ compiler that torch would call is installed."""
+    default = {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")
+    return shutil.which(os.environ.get("CXX", default)) is not None
+
+
+def best_precision(device: torch.device) -> str:
+    """Choose bfloat16 only on a CPU with instructions for it. Emulated, it is slower than float32."""
+    cpu = Path("/proc/cpuinfo")
+    native = device.type == "cpu" and cpu.exists() and "avx512_bf16" in cpu.read_text()
+    return "bfloat16" if native else "float32"
+
+
+class InPlace:
+    """Runs `step(state, *inputs) -> (state, stats)` on one state, and writes the result back into it."""
+
+    def __init__(self, step: Step, state: Any, compiled: bool) -> None:
+        self._step, self._compiled = step, compiled
+        self._tensors, self._structure = tree_flatten(state)
+        self._run: Callable[..., Sequence[Tensor]] | None = None
+        self.stat_names: list[str] = []
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        """Take one step and return its stats, in the order of `stat_names`. Shapes must not change between calls."""
+        if self._run is None:
+            self._run = self._compile(inputs) if self._compiled else self._apply
+        return self._run(*self._tensors, *inputs)[0]
+
+    def _apply(self, *tensors: Tensor) -> list[Tensor]:
+        old, inputs = tensors[: len(self._tensors)], tensors[len(self._tensors) :]
+        state, stats = self._step(tree_unflatten(old, self._structure), *inputs)
+        for before, after in zip(old, tree_leaves(state), strict=True):
+            if after is not before:
+                before.copy_(after)
+        self.stat_names = list(stats)
+        return [torch.stack(list(stats.values()))]
+
+    def _compile(self, inputs: Sequence[Tensor]) -> Callable[..., Sequence[Tensor]]:
+        # This is torch.compile without its front end, whose guards cost time on every call, and which
+        # refuses a ninth variant of one function in a process.
+        from torch import _inductor as inductor
+        from torch.fx.experimental.proxy_tensor import make_fx
+
+        examples: list[Any] = [*self._tensors, *(tensor.clone() for tensor in inputs)]
+        graph = make_fx(lambda *tensors: self._apply(*tensors), tracing_mode="fake")(*examples)
+        return inductor.compile(graph, examples, options={"size_asserts": False, "compile_threads": 1})

@@ -1,0 +1,1 @@
+"""The thin classes that make SPA an RLlib Algorithm."""

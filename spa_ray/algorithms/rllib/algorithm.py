@@ -1,0 +1,218 @@
+"""The Algorithm: pre-train, then rounds of plan, collect and update."""
+
+import copy
+import math
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import gymnasium as gym
+import numpy as np
+import ray
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.core import DEFAULT_MODULE_ID
+
+from spa_ray.algorithms.rllib.checkpointing import PlainCheckpoints
+from spa_ray.algorithms.rllib.cluster import start_ray
+from spa_ray.algorithms.rllib.config import SPAConfig
+from spa_ray.algorithms.rllib.crew import LocalCrew, RemoteCrew
+from spa_ray.algorithms.rllib.learner import SPALearner
+from spa_ray.algorithms.rllib.module import SPAModule
+from spa_ray.algorithms.rllib.placement import Placement
+from spa_ray.algorithms.rllib.results import round_result
+from spa_ray.collection.campaign import Campaign
+from spa_ray.collection.checkpoints import Checkpoint
+from spa_ray.errors import UserError
+from spa_ray.policy import Policy
+from spa_ray.seeding import derive_seed
+from spa_ray.settings import flatten, make_settings
+from spa_ray.task import Task, prepare
+
+PRETRAIN_BLOCK = 1000
+"""Pre-training updates in one iteration."""
+
+T = TypeVar("T")
+
+
+class SPA(PlainCheckpoints, Algorithm):
+    """TD3+BC on a log, then fine-tuning on the log and on what the workers collect.
+
+    Each `train()` makes one block of updates, and reports `done` when steps or budget have run out.
+    """
+
+    @classmethod
+    def get_default_config(cls) -> SPAConfig:
+        return SPAConfig(cls)
+
+    @classmethod
+    def default_resource_request(cls, config: Any) -> Any:
+        return Placement.request(cls._as_config(config).to_settings().resources, ray.cluster_resources()).bundles()
+
+    def __init__(self, config: Any = None, *, task: Task | None = None, **kwargs: Any) -> None:
+        """Check the inputs, and only then start Ray. `task` spares loading inputs that are already checked."""
+        tune_entries = {key: config[key] for key in config if key.startswith("__")} if isinstance(config, dict) else {}
+        config = self._as_config(config)
+        self.task = task or prepare(config.to_settings(), spec=config.env_spec())
+        self.campaign = Campaign(self.task)
+        self.stats: dict[str, float] = {}
+        self.seconds: dict[str, float] = {}
+        self._evaluate_every = config.evaluation_interval
+        start_ray(self.task.settings.resources.address)
+        super().__init__(self._complete(config).update_from_dict(tune_entries), **kwargs)
+
+    def setup(self, config: SPAConfig) -> None:
+        super().setup(config)
+        settings, data, scaling = self.task.settings, self.task.data, self.task.scaling
+        self.device, precision, compiled = self._on_learner(lambda learner: learner.load(settings, data, scaling))
+        if settings.learner.compile and not compiled:
+            warnings.warn(
+                "No C++ compiler was found, so the update runs uncompiled. Install g++ for speed.", stacklevel=1
+            )
+        self.settings = make_settings(settings, {"learner.precision": precision, "learner.compile": compiled})
+        if settings.resources.workers:
+            self.crew: LocalCrew | RemoteCrew = RemoteCrew(self.env_runner_group, plans=self.task.plans)
+        else:
+            self.crew = LocalCrew(self.env_runner)
+
+    def training_step(self) -> None:
+        campaign, before = self.campaign, self.campaign.progress.updates
+        self.seconds = {"updates": 0.0, "scoring": 0.0, "waiting": 0.0}
+        if campaign.pretraining_left:
+            self._pretrain(min(campaign.pretraining_left, PRETRAIN_BLOCK))
+        # The first round only collects and the last ones only evaluate, so they join their neighbours.
+        while not campaign.is_done and (campaign.progress.updates == before or not campaign.updates_left):
+            self._round()
+
+    def step(self) -> dict[str, Any]:
+        result = super().step() | round_result(self.campaign, self.stats, self.seconds)
+        if self._evaluate_every and (self.iteration + 1) % self._evaluate_every == 0:
+            result["evaluation"] = self.evaluate()
+        return result
+
+    def evaluate(self, parallel_train_future: None = None) -> dict[str, Any]:
+        """Evaluate the current actor. The steps count against the limits, but the result chooses nothing."""
+        evaluation = self.campaign.evaluate(self._policies()[0], self.crew)
+        return {"env_runners": {"episode_return_mean": evaluation.mean_return}, "success": evaluation.success}
+
+    def policy(self) -> Policy:
+        """Return the policy that the run would deliver now: the best that it has evaluated."""
+        current, best = self._policies()
+        return best if self.campaign.progress.trained_steps and self.campaign.scoreboard.history else current
+
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> SPAModule:
+        """Return a copy of the learner's module, with the current actor, on the CPU."""
+        return self._on_learner(lambda learner: copy.deepcopy(learner.module[module_id]).cpu())
+
+    def set_weights(self, weights: dict[str, Any]) -> None:
+        self.learner_group.set_weights(weights)
+
+    def checkpoint(self) -> Checkpoint:
+        estimator = self.campaign.dispatcher and self.campaign.dispatcher.estimator
+        return Checkpoint(
+            settings=self.settings,
+            data_fingerprint=self.task.fingerprint,
+            iteration=self.iteration,
+            progress=copy.deepcopy(self.campaign.progress),
+            stats=self.stats,
+            learner=self._on_learner(SPALearner.snapshot),
+            estimator=estimator.get_state() if estimator else {},
+            harvests=list(self.campaign.harvests),
+        )
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.data_fingerprint != self.task.fingerprint or checkpoint.settings.network != self.settings.network:
+            raise UserError(
+                "The checkpoint comes from other data or other networks. Use the config that it was made with."
+            )
+        self.campaign = Campaign(self.task, copy.deepcopy(checkpoint.progress))
+        self.campaign.add(checkpoint.harvests)
+        if checkpoint.estimator and self.campaign.dispatcher and self.campaign.dispatcher.estimator:
+            self.campaign.dispatcher.estimator.set_state(checkpoint.estimator)
+        self._on_learner(lambda learner: learner.roll_back(checkpoint.learner, [h.rows for h in checkpoint.harvests]))
+        self.stats, self._iteration = checkpoint.stats, checkpoint.iteration
+
+    def cleanup(self) -> None:
+        if hasattr(self, "crew"):
+            self.crew.close()
+        super().cleanup()
+        if not self._storage:  # Outside Tune, RLlib makes a folder in ~/ray_results and leaves it empty.
+            with suppress(OSError):
+                Path(self.logdir).rmdir()
+
+    def _pretrain(self, updates: int) -> None:
+        seed = derive_seed(self.settings.seed, "pretrain", self.campaign.progress.updates)
+        self._learn(lambda learner: learner.trainer.pretrain(updates, seed))
+        self.campaign.progress.updates += updates
+
+    def _round(self) -> None:
+        """Update on the rows of the last round while this round's are planned and collected.
+
+        The lag is always one round, so the result does not depend on which finishes first.
+        """
+        campaign, progress, finetune = self.campaign, self.campaign.progress, self.settings.finetune
+        steps, seed = campaign.untrained_steps, derive_seed(self.settings.seed, "finetune", progress.rounds)
+        updates, policies = steps * finetune.updates_per_step, self._policies()
+        work = self._timed("scoring", lambda: campaign.fieldwork(*policies, self.crew.size))
+        wait = self.crew.begin(work)
+        if steps and not progress.trained_steps:
+            value_updates = finetune.value_updates if finetune.method == "spa" else 0
+            self._learn(lambda learner: learner.trainer.begin_finetuning(value_updates, seed))
+        if steps:
+            self._learn(lambda learner: learner.trainer.finetune(finetune.method, updates, finetune.eta, seed))
+
+        harvest, is_best = campaign.settle(work, self._timed("waiting", wait))
+        if is_best:
+            self._on_learner(lambda learner: learner.set_best(policies[0].actor))
+        if harvest:
+            self._on_learner(lambda learner: learner.trainer.buffer.add(harvest.rows))
+        progress.rounds += 1
+        progress.updates += updates
+        progress.trained_steps += steps
+
+    def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
+        self.stats = self.stats | (self._timed("updates", lambda: self._on_learner(block)) or {})
+        if not all(map(math.isfinite, self.stats.values())):
+            raise UserError(f"Training diverged: {self.stats}. Lower learner.learning_rate, in a new run.")
+
+    def _timed(self, name: str, function: Callable[[], T]) -> T:
+        start = time.perf_counter()
+        result = function()
+        self.seconds[name] += time.perf_counter() - start
+        return result
+
+    def _policies(self) -> tuple[Policy, Policy]:
+        current, best = self._on_learner(SPALearner.actors)
+        return Policy(current, self.task.scaling, self.task.layout), Policy(best, self.task.scaling, self.task.layout)
+
+    def _on_learner(self, function: Callable[[SPALearner], T]) -> T:
+        (reply,) = self.learner_group.foreach_learner(function)
+        if not reply.ok:  # A remote learner's errors come back as values.
+            raise reply.get()
+        return reply.get()
+
+    @classmethod
+    def _as_config(cls, config: Any) -> SPAConfig:
+        if isinstance(config, SPAConfig):
+            return config.copy(copy_frozen=False)
+        given = config if isinstance(config, dict | None) else config.to_dict()
+        return cls.get_default_config().update_from_dict(given or {})
+
+    def _complete(self, config: SPAConfig) -> SPAConfig:
+        """Fill in what RLlib needs to build the runners and the learner."""
+        task, settings = self.task, self.task.settings
+        place, (low, high) = Placement.here(settings.resources), task.scaling.action_bounds
+        config.settings(**flatten(settings))
+        config.blueprint = task.site and task.site.blueprint
+        config.evaluation(evaluation_interval=None, evaluation_num_env_runners=0)  # Evaluation is a job for any worker.
+        config.environment(
+            observation_space=gym.spaces.Box(-np.inf, np.inf, (task.layout.size,)),
+            action_space=gym.spaces.Box(low, high, dtype=low.dtype.type),
+        )
+        config.env_runners(num_cpus_per_env_runner=place.cpus_per_worker, broadcast_env_runner_states=False)
+        config.env_runners(merge_env_runner_states=False, create_local_env_runner=True)
+        config.learners(num_learners=int(place.remote_learner), num_gpus_per_learner=place.gpus)
+        networks = settings.network.model_dump() | {"seed": derive_seed(settings.seed, "networks")}
+        return config.rl_module(model_config={"networks": networks})

@@ -1,0 +1,95 @@
+"""The planner and the EnvRunners, in Ray actors or in this process."""
+
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import ray
+from ray.exceptions import RayActorError, RayTaskError
+
+from spa_ray.collection.fieldwork import Crew, Outcome
+from spa_ray.errors import UserError
+from spa_ray.planning import Plan, Problem
+from spa_ray.planning.service import Planner, start_planner
+from spa_ray.workers.runner import Job, SPAEnvRunner
+
+MOST_DEATHS = 3
+"""A worker that dies this often in a row ends the run."""
+
+Work = Callable[[Crew], list[Outcome]]
+
+
+class LocalCrew(Planner):
+    """With no remote workers, fieldwork waits its turn after the updates."""
+
+    size = 1
+
+    def __init__(self, runner: SPAEnvRunner) -> None:
+        self._runner = runner
+
+    def begin(self, work: Work) -> Callable[[], list[Outcome]]:
+        return lambda: work(self)
+
+    def run(self, jobs: list[tuple[int, Job]], retry: bool) -> list[Outcome]:
+        return [Outcome(worker, job, self._runner.sample(job=job), 0) for worker, job in jobs]
+
+    def close(self) -> None:
+        """RLlib stops the runner."""
+
+
+class RemoteCrew:
+    """Calls the runners directly, because RLlib's group only logs their errors and drops a dead one's data."""
+
+    def __init__(self, group: Any, plans: bool) -> None:
+        self._planner = start_planner(f"spa-planner-{uuid.uuid4().hex[:8]}") if plans else None
+        self._runners = group.foreach_env_runner(
+            lambda _: ray.get_runtime_context().current_actor, local_env_runner=False
+        )
+        self.size = group.num_remote_env_runners()
+        if len(self._runners) < self.size:
+            raise UserError("A worker failed to start (see above). Make the env's module importable on every node.")
+        self._deaths = [0] * self.size
+        self._thread = ThreadPoolExecutor(1)
+
+    def begin(self, work: Work) -> Callable[[], list[Outcome]]:
+        """Set the work going, and return a function that waits for it."""
+        return self._thread.submit(work, self).result
+
+    def solve(self, problem: Problem, strategy: str, work: float, seed: int) -> Plan:
+        assert self._planner is not None
+        return ray.get(self._planner.solve.remote(problem, strategy, work, seed))
+
+    def run(self, jobs: list[tuple[int, Job]], retry: bool) -> list[Outcome]:
+        sent = [self._send(worker, job) for worker, job in jobs]
+        return [self._receive(worker, job, reply, retry) for (worker, job), reply in zip(jobs, sent, strict=True)]
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        if self._planner is not None:
+            ray.kill(self._planner)
+
+    def _send(self, worker: int, job: Job) -> "ray.ObjectRef":
+        return self._runners[worker].sample.options(name=type(job).__name__.lower()).remote(job=job)
+
+    def _receive(self, worker: int, job: Job, reply: "ray.ObjectRef", retry: bool) -> Outcome:
+        lost = 0
+        while True:
+            try:
+                result = ray.get(reply)
+            except RayTaskError as error:
+                if isinstance(error.cause, UserError):
+                    raise error.cause from None
+                raise
+            except RayActorError as error:
+                lost += 1
+                self._deaths[worker] += 1
+                if self._deaths[worker] >= MOST_DEATHS:
+                    raise RuntimeError(f"Worker {worker + 1} died {MOST_DEATHS} times in a row.") from error
+                ray.get(self._runners[worker].ping.options(max_task_retries=-1).remote())  # Until Ray has restarted it.
+                if not retry:
+                    return Outcome(worker, job, None, lost)
+                reply = self._send(worker, job)
+            else:
+                self._deaths[worker] = 0
+                return Outcome(worker, job, result, lost)

@@ -1,0 +1,58 @@
+"""The part of a round that happens away from the learner: plan, collect, evaluate."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from spa_ray.collection.dispatcher import Dispatcher, Order
+from spa_ray.planning import Plan, Problem
+from spa_ray.policy import Policy
+from spa_ray.workers.episodes import Exam
+from spa_ray.workers.rollouts import Route
+
+PLANNING_WORK = 0.1
+"""CP-SAT's deterministic seconds for one round's plan."""
+
+
+class Outcome(NamedTuple):
+    worker: int
+    job: Route | Exam
+    result: Any
+    """What the job returned, or None if it was lost and not sent again."""
+    lost_attempts: int
+
+
+class Crew(Protocol):
+    """A planner and some workers."""
+
+    size: int
+
+    def solve(self, problem: Problem, strategy: str, work: float, seed: int) -> Plan: ...
+
+    def run(self, jobs: list[tuple[int, Route | Exam]], retry: bool) -> list[Outcome]:
+        """Have each job carried out by the worker that is named with it."""
+
+
+@dataclass(frozen=True)
+class Fieldwork:
+    """Changes nothing in the run, so that it can go on beside the updates."""
+
+    dispatcher: Dispatcher | None
+    order: Order | None
+    policy: Policy
+    exam: Exam | None
+    is_final: bool
+    """Whether `exam` is of the delivered policy, on fresh episodes."""
+    strategy: str
+    seed: int
+    retry: bool
+
+    def __call__(self, crew: Crew) -> list[Outcome]:
+        jobs: list[tuple[int, Route | Exam]] = []
+        if self.dispatcher and self.order:
+            problem = self.order.problem
+            plan = problem and crew.solve(problem, self.strategy, PLANNING_WORK, self.seed)
+            routes = self.dispatcher.routes(self.order, plan, self.policy)
+            jobs += [(worker, route) for worker, route in enumerate(routes) if route.max_steps]
+        if self.exam:
+            jobs += enumerate(self.exam.split(crew.size))
+        return crew.run(jobs, self.retry)

@@ -1,0 +1,1 @@
+"""Transitions, their readers and checks, scaling, and the mixed replay buffer."""

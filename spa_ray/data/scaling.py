@@ -1,0 +1,57 @@
+"""Between the env's units and the networks'."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+CHUNK = 65_536
+"""Rows handled at a time, so that no temporary is as large as the dataset."""
+
+
+def standardiser(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and spread. A constant column gets a spread of 1."""
+    mean = rows.mean(axis=0, dtype=np.float64)
+    squares = sum(np.square(rows[i : i + CHUNK] - mean).sum(axis=0) for i in range(0, len(rows), CHUNK))
+    spread = np.sqrt(squares / len(rows))
+    constant = spread <= np.finfo(np.float32).eps * np.abs(mean) + 1e-12
+    return mean.astype(np.float32), np.where(constant, 1, spread).astype(np.float32)
+
+
+def reward_scale(rewards: np.ndarray) -> float:
+    """Return the factor that brings the largest reward to between 0.1 and 10, which critics learn well."""
+    largest = float(np.abs(rewards).max())
+    return min(max(largest, 0.1), 10) / largest if largest > 1e-12 else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Observations are standardised by the log; actions are mapped from their bounds to ±1."""
+
+    observation_mean: np.ndarray
+    observation_spread: np.ndarray
+    action_bounds: np.ndarray
+    """The lowest and the highest action, stacked, in the env's shape and type."""
+
+    @cached_property
+    def _centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.action_bounds.reshape(2, -1)
+        return (high + low) / 2, (high - low) / 2
+
+    @property
+    def action_size(self) -> int:
+        return self.action_bounds[0].size
+
+    def observations_in(self, observations: np.ndarray) -> np.ndarray:
+        return (observations - self.observation_mean) / self.observation_spread
+
+    def actions_in(self, actions: np.ndarray) -> np.ndarray:
+        centre, radius = self._centre_and_radius
+        return ((actions - centre) / np.where(radius > 0, radius, 1)).clip(-1, 1)
+
+    def actions_out(self, actions: np.ndarray) -> np.ndarray:
+        """Return actions that the env's space contains, whatever the rounding or the noise."""
+        centre, radius = self._centre_and_radius
+        low, high = self.action_bounds[0], self.action_bounds[1]
+        actions = (centre + radius * actions).astype(low.dtype, copy=False).reshape(actions.shape[:-1] + low.shape)
+        return np.minimum(np.maximum(actions, low), high)

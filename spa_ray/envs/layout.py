@@ -1,0 +1,64 @@
+"""How an observation, an array or a dict of arrays, becomes one flat row."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spa_ray.errors import UserError
+
+
+class Part(NamedTuple):
+    keys: tuple[str, ...]
+    """The way to this array through nested dicts; empty when the observation is the array."""
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The order of an observation's parts. The data, the env and the policy of a run share one."""
+
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def flat(cls, size: int) -> "Layout":
+        return cls((Part((), (size,)),))
+
+    @classmethod
+    def from_json(cls, parts: list[list[list[Any]]]) -> "Layout":
+        return cls(tuple(Part(tuple(keys), tuple(shape)) for keys, shape in parts))
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(part.shape) for part in self.parts)
+
+    @property
+    def is_dict(self) -> bool:
+        return bool(self.parts[0].keys)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{'.'.join(keys)} {shape}".strip() for keys, shape in self.parts)
+
+    def columns(self, *keys: str) -> list[int]:
+        """Return where one part lies in the flat row."""
+        index = [part.keys for part in self.parts].index(keys)
+        start = Layout(self.parts[:index]).size
+        return list(range(start, start + math.prod(self.parts[index].shape)))
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        """Copy one observation, or a batch of them, into float32 rows."""
+        columns = []
+        for keys, shape in self.parts:
+            value = observation
+            for key in keys:
+                if not isinstance(value, Mapping) or key not in value:
+                    raise UserError(f"The observation lacks {'.'.join(keys)!r}. Pass a dict with {self}.")
+                value = value[key]
+            array = np.array(value, dtype=np.float32)
+            batch = array.shape[: array.ndim - len(shape)]
+            if array.shape != (*batch, *shape):
+                raise UserError(f"The observation has shape {array.shape}. Pass {self}, or a batch of them.")
+            columns.append(array if len(shape) == 1 else array.reshape(*batch, math.prod(shape)))
+        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=-1)

@@ -1,0 +1,86 @@
+"""One picture of a run in a maze: logged data, uncertainty, the workers' routes and the final policy's paths."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+
+from spa_ray.collection.harvest import Harvest
+from spa_ray.data.transitions import Transitions, concatenate
+from spa_ray.envs.simulators import PointMaze
+from spa_ray.envs.world import World
+from spa_ray.policy import Policy
+from spa_ray.settings import Settings
+from spa_ray.uncertainty import fit_uncertainty
+
+PATHS = 8
+ROUTE_ROUNDS = 4
+"""The rounds whose journeys are drawn as lines. More would hide each other."""
+
+
+def draw_maze_run(
+    world: World, log: Transitions, harvests: list[Harvest], policy: Policy, settings: Settings, summary: dict[str, Any]
+) -> Figure:
+    maze, xy = world.simulator, world.layout.columns("achieved_goal")
+    assert isinstance(maze, PointMaze)
+    figure = Figure(figsize=(11, 8.8), layout="constrained")
+    logged, uncertain, routes, paths = panels = figure.subplots(2, 2).ravel()
+
+    logged.set_title(f"The log: {len(log):,} steps, {np.count_nonzero(log.rewards):,} with a reward")
+    logged.plot(*log.observations[:: max(len(log) // 30_000, 1), xy].T, ".", markersize=1, alpha=0.25, color="#334155")
+
+    uncertain.set_title("Uncertainty of candidate starts before collecting (dark is high)")
+    starts, _ = world.sample_starts(4000, np.random.default_rng(0))
+    scores = fit_uncertainty(log, settings.collect.uncertainty, settings.seed)(starts)
+    uncertain.scatter(*starts[:, xy].T, c=scores, s=14, cmap="YlOrRd", linewidths=0)
+
+    routes.set_title(
+        f"Starts by worker, and the first {ROUTE_ROUNDS} rounds' routes: cost {summary['cost_spent']:,.0f}"
+    )
+    _draw_routes(routes, harvests, xy)
+
+    before, after = (summary.get(f"{when}_success") or 0 for when in ("offline", "final"))
+    paths.set_title(f"The final policy: success {after:.0%}, from {before:.0%} offline")
+    for seed in range(PATHS):
+        path = _follow(world, policy, seed)[:, xy]
+        paths.plot(*path.T, color="#15803d", linewidth=1.5, alpha=0.7)
+        paths.plot(*path[0], "o", color="#15803d")
+
+    for panel in panels:
+        _draw_walls(panel, maze)
+    return figure
+
+
+def _draw_routes(panel: Axes, harvests: list[Harvest], xy: list[int]) -> None:
+    for worker in range(max((len(harvest.worker_rows) for harvest in harvests), default=0)):
+        trips = [rows for harvest in harvests if len(rows := harvest.of_worker(worker))]
+        if trips:
+            everything, early = concatenate(trips), concatenate(trips[:ROUTE_ROUNDS])
+            style: dict[str, Any] = {"color": f"C{worker}", "markersize": 4}
+            panel.plot(
+                *everything.observations[everything.starts][:, xy].T, "o", alpha=0.35, markeredgewidth=0, **style
+            )
+            panel.plot(
+                *early.observations[early.starts][:, xy].T, "o-", linewidth=1, label=f"worker {worker + 1}", **style
+            )
+    if harvests:
+        panel.legend(loc="upper center", ncols=4, frameon=False)
+
+
+def _follow(world: World, policy: Policy, seed: int) -> np.ndarray:
+    observations, over = [world.reset(seed)], False
+    while not over:
+        observation, _, terminated, truncated, _ = world.step(policy.act(observations[-1]))
+        observations.append(observation)
+        over = terminated or truncated
+    return np.stack(observations)
+
+
+def _draw_walls(panel: Axes, maze: PointMaze) -> None:
+    height, width = maze.walls.shape
+    extent = (-width / 2, width / 2, -height / 2, height / 2)
+    panel.imshow(maze.walls, cmap=ListedColormap(["white", "#cbd5e1"]), extent=extent, zorder=0)
+    panel.plot(*maze.env.goal, "*", color="gold", markeredgecolor="black", markersize=16)
+    panel.set_axis_off()

@@ -1,0 +1,1 @@
+"""The run folder and the commands that fill and read it."""

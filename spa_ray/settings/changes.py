@@ -1,0 +1,49 @@
+"""Which settings may change when a run resumes."""
+
+import math
+from typing import Literal
+
+from spa_ray.settings.schema import Settings
+from spa_ray.settings.sources import flatten
+
+# The dataset may move: a run knows its data by content.
+_OPERATIONAL = {"dataset", "out", "checkpoint", "resources"}
+_EXTENDABLE = {"pretrain.updates", "finetune.env_steps", "collect.budget", "max_env_steps"}
+
+
+def kind(name: str) -> Literal["operational", "extendable", "fixed"]:
+    """Say whether a setting may change freely, may only grow, or must stay."""
+    if name.partition(".")[0] in _OPERATIONAL:
+        return "operational"
+    return "extendable" if name in _EXTENDABLE else "fixed"
+
+
+def is_extended(old: Settings, new: Settings) -> bool:
+    """Tell whether `new` sets other limits than `old`."""
+    before, after = flatten(old), flatten(new)
+    return any(before[name] != after[name] for name in _EXTENDABLE)
+
+
+def refused_changes(old: Settings, new: Settings, finetuning: bool) -> list[str]:
+    """Describe each difference that would make `new` another run than `old`."""
+    refused, before = [], flatten(old)
+    for name, now in flatten(new).items():
+        was = before[name]
+        if was == now or kind(name) == "operational":
+            continue
+        change = f"{name} was {_show(was)} and is now {_show(now)}"
+        if kind(name) == "fixed":
+            refused.append(change)
+        elif _limit(now) < _limit(was):
+            refused.append(f"{change}, but it may only grow")
+        elif name == "pretrain.updates" and finetuning:
+            refused.append(f"{change}, but fine-tuning has begun")
+    return refused
+
+
+def _limit(value: float | None) -> float:
+    return math.inf if value is None else value
+
+
+def _show(value: object) -> str:
+    return "null" if value is None else str(value)

@@ -1,0 +1,185 @@
+"""Every setting, with its type, default and meaning. `make docs` turns this file into docs/settings.md."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.fields import FieldInfo
+
+
+def _number(value: Any) -> Any:
+    """Let a count be written as 1e6, and keep `true` from passing as 1."""
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    if isinstance(value, str) and "e" in value.lower():
+        with suppress(ValueError):
+            return float(value)
+    return value
+
+
+Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Size = Annotated[int, Field(ge=1), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
+PathText = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: str(v) if isinstance(v, os.PathLike) else v)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class Pretrain(Section):
+    method: Literal["td3bc"] = "td3bc"
+    """The offline method."""
+    updates: Count = 1_000_000
+    """Updates on the log alone. They can grow until fine-tuning has begun."""
+
+
+class Finetune(Section):
+    method: Literal["spa", "td3bc", "td3"] = "spa"
+    """Hold the actor to the stored action on proficient rows, on all rows, or on none."""
+    env_steps: Count = 300_000
+    """Steps to collect; 0 trains offline only."""
+    eta: Amount = 0.3
+    """η, the weight of SPA's constraint. Lower suits poor data; higher protects a good policy."""
+    updates_per_step: Size = 1
+    """Updates for each step collected."""
+    value_updates: Count = 1000
+    """Updates that fit V to the pre-trained critic before SPA begins."""
+
+
+class Collect(Section):
+    strategy: Literal["reset", "random", "greedy", "knapsack", "joint"] | None = None
+    """How starts are chosen. Null means `joint` with a budget and `reset` without."""
+    budget: Amount | None = None
+    """The most that travel and steps may cost, all workers together."""
+    cost: Literal["l1", "l2"] = "l2"
+    """The distance between two positions that travel costs."""
+    coordinates: Annotated[list[Count], Field(min_length=1)] | None = None
+    """The observation's columns that make a position. Null means x and y in a maze, otherwise all."""
+    step_cost: Amount = 0.0
+    """The cost of each step collected."""
+    uncertainty: Literal["neighbours", "contrastive"] = "neighbours"
+    """The estimator that scores candidate starts."""
+    candidates: Annotated[Size, Field(le=5000)] = 256
+    """Candidates drawn each round, before near-duplicates are thinned."""
+    rollout_steps: Size = 100
+    """Steps from each planned start. Under `reset`, episodes run whole."""
+    round_steps: Size = 1000
+    """Steps that a round aims to collect, all workers together."""
+    noise: Amount = 0.1
+    """The standard deviation of the exploration noise, on actions scaled to ±1."""
+    noise_hold: Size = 1
+    """Steps for which one draw of the noise is held."""
+    retry: bool = True
+    """Send a job again when its worker dies. With false, or with `max_env_steps`, it is charged instead."""
+
+
+class Evaluation(Section):
+    every: Size = 5000
+    """Steps of fine-tuning between evaluations."""
+    episodes: Size = 10
+    """Episodes in one evaluation."""
+    charge: bool = False
+    """Bill evaluation steps to the budget, at `collect.step_cost`."""
+
+
+class Network(Section):
+    hidden: Annotated[list[Size], Field(min_length=1)] = [256, 256]
+    """The widths of the hidden layers, in every network."""
+    critics: Size = 2
+    """Q networks; the target takes the least of them."""
+    layer_norm: bool = True
+    """LayerNorm in the critics and V."""
+
+
+class Replay(Section):
+    batch_size: Annotated[Size, Field(ge=2)] = 256
+    """Rows in one update."""
+    offline_share: Share = 0.125
+    """The share of a batch that comes from the log while fine-tuning."""
+    n_step: Annotated[Size, Field(le=1000)] = 3
+    """Rewards summed before a target bootstraps. Sparse rewards want about 10."""
+
+
+class Learner(Section):
+    gamma: Share = 0.99
+    """The discount."""
+    alpha: Positive = 2.5
+    """α of Eq. 1: the weight of Q against the constraint."""
+    learning_rate: Positive = 3e-4
+    """Adam's step size, for every network."""
+    tau: Share = 0.005
+    """How far the target networks follow at each actor update."""
+    target_noise: Amount = 0.2
+    """The standard deviation of the noise on the target's action."""
+    target_noise_clip: Amount = 0.5
+    """The bound on that noise."""
+    policy_delay: Size = 2
+    """Critic updates for each actor update."""
+    reward_scale: Positive | None = None
+    """Multiplies rewards for the critics only. Null brings the log's largest to between 0.1 and 10."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the products between hidden layers. `auto` takes bfloat16 on a CPU that has it natively."""
+    compile: Literal["auto"] | bool = "auto"
+    """`auto` compiles the update if there is a C++ compiler. False runs the same function as it is, for debugging."""
+    threads: Size = 1
+    """CPU threads for the update."""
+
+
+class Checkpoint(Section):
+    every_seconds: Amount = 60.0
+    """The time between checkpoints; 0 writes one after every round."""
+
+
+class Resources(Section):
+    workers: Annotated[Count, Field(le=1024)] = 2
+    """Remote workers, each with one env. With 0, collection and planning run in the learner's process."""
+    gpus: Literal["auto"] | Share = "auto"
+    """The learner's share of a GPU. `auto` takes one if the cluster has one."""
+    address: str | None = None
+    """The Ray cluster to join. Null means `RAY_ADDRESS` or, without it, a private Ray on this machine."""
+
+
+class Settings(Section):
+    dataset: PathText | Annotated[list[PathText], Field(min_length=1)] | None = None
+    """A Minari id or folder, an `.npz` file, or a list of them."""
+    env: str | None = None
+    """A Gymnasium id, or `module:Id` for your own. Null means the dataset's env."""
+    env_kwargs: dict[str, Any] = {}
+    """Keyword arguments for the env."""
+    episode_steps: Size | None = None
+    """The longest episode. Null means the env's own limit, or 10,000 if it has none of 100,000 or less."""
+    max_env_steps: Count | None = None
+    """A cap on every step of the env, evaluation included."""
+    seed: Count = 0
+    """Fixes the result, for one number of workers on one kind of CPU."""
+    out: PathText = "runs/spa"
+    """The run folder."""
+    pretrain: Pretrain = Field(default_factory=Pretrain)
+    finetune: Finetune = Field(default_factory=Finetune)
+    collect: Collect = Field(default_factory=Collect)
+    evaluation: Evaluation = Field(default_factory=Evaluation)
+    network: Network = Field(default_factory=Network)
+    replay: Replay = Field(default_factory=Replay)
+    learner: Learner = Field(default_factory=Learner)
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
+    resources: Resources = Field(default_factory=Resources)
+
+
+def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _fields(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+FIELDS = dict(_fields(Settings))
+"""Each setting by its dotted name."""
+SECTIONS = {name.partition(".")[0] for name in FIELDS if "." in name}

@@ -1,0 +1,113 @@
+"""From files, flags and Python values to checked settings."""
+
+import io
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from spa_ray.errors import UserError, suggest
+from spa_ray.settings.schema import FIELDS, SECTIONS, Settings
+
+Values = dict[str, Any]
+"""Settings by dotted name, not yet checked."""
+
+
+def unknown_setting(name: str) -> UserError:
+    """Make the error for a name that is not in the schema."""
+    elsewhere = [known for known in FIELDS if known.rpartition(".")[2] == name.rpartition(".")[2]]
+    hint = f" Did you mean {' or '.join(elsewhere)}?" if elsewhere else suggest(name, [*FIELDS, *SECTIONS])
+    return UserError(f"There is no setting named {name}.{hint} `spa-ray train --help` lists them all.")
+
+
+def flatten(values: Mapping[str, Any] | Settings) -> Values:
+    """Give nested settings their dotted names, and refuse names that do not exist."""
+    flat: Values = {}
+    for key, value in (values.model_dump() if isinstance(values, Settings) else values).items():
+        entries: Iterable[tuple[str, Any]] = [(str(key), value)]
+        if key in SECTIONS:
+            if not isinstance(value, Mapping | None):
+                example = next(name for name in FIELDS if name.startswith(f"{key}."))
+                raise UserError(f"{key} is a group of settings, such as {example}, so it cannot be {value!r}.")
+            entries = [(f"{key}.{inner}", item) for inner, item in (value or {}).items()]
+        for name, item in entries:
+            if name not in FIELDS:
+                raise unknown_setting(name)
+            if name in flat:
+                raise UserError(f"{name} is given twice. Remove one.")
+            flat[name] = item
+    return flat
+
+
+def make_settings(*layers: Mapping[str, Any] | Settings) -> Settings:
+    """Check settings, nested or dotted. Later layers override earlier ones."""
+    flat = {name: value for layer in layers for name, value in flatten(layer).items()}
+    nested: dict[str, Any] = {}
+    for name, value in flat.items():
+        section, _, key = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[key] = value
+    try:
+        return Settings.model_validate(nested)
+    except ValidationError as error:
+        raise UserError(_explain(error, flat)) from None
+
+
+def _explain(error: ValidationError, given: Values) -> str:
+    demands: dict[str, list[str]] = {}
+    for fault in error.errors():
+        name = ".".join(map(str, fault["loc"][: 2 if fault["loc"][0] in SECTIONS else 1]))
+        demand = fault["msg"].removeprefix("Value error, ")
+        demands.setdefault(name, []).append(demand[0].lower() + demand[1:])
+    return "\n".join(f"{name} cannot be {given[name]!r}: {', or '.join(wanted)}." for name, wanted in demands.items())
+
+
+def read_settings_file(path: str | Path) -> Values:
+    """Read a YAML file. Paths in it are relative to the file."""
+    path = Path(path).expanduser()
+    try:
+        content = YAML(typ="safe", pure=True).load(path)
+    except OSError as error:
+        raise UserError(f"Cannot read the settings file {path}: {error.strerror}. Check the path.") from error
+    except YAMLError as error:
+        fault = str(error).partition("To suppress this check")[0].strip()
+        raise UserError(f"{path} is not valid YAML. Correct it here:\n{fault}") from error
+    if not isinstance(content, Mapping | None):
+        raise UserError(f"{path} should hold `name: value` lines, as the files in configs/ do.")
+    values = flatten(content or {})
+    if "dataset" in values:
+        values["dataset"] = anchor(values["dataset"], path.parent)
+    if isinstance(values.get("out"), str):
+        values["out"] = str(path.parent / Path(values["out"]).expanduser())
+    return values
+
+
+def anchor(dataset: Any, folder: Path) -> Any:
+    """Make the datasets that lie in `folder` absolute. Anything else, such as a Minari id, stays as it is."""
+    if isinstance(dataset, list):
+        return [anchor(source, folder) for source in dataset]
+    if isinstance(dataset, str | Path) and dataset and (path := folder / Path(dataset).expanduser()).exists():
+        return str(path.resolve())
+    return dataset
+
+
+def parse_flag(name: str, text: str) -> Any:
+    """Read a flag's value. Only null, lists and mappings need reading: the schema converts the rest."""
+    if text == "null":
+        return None
+    if text.startswith(("[", "{")) and name != "out":
+        try:
+            return YAML(typ="safe", pure=True).load(text)
+        except YAMLError as error:
+            raise UserError(f"Cannot read --{name} {text}. Write it as [1, 2] or {{key: value}}, in quotes.") from error
+    return text
+
+
+def to_yaml(settings: Settings) -> str:
+    """Write settings as a file that `read_settings_file` reads back."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(settings.model_dump(mode="json"), text)
+    return text.getvalue()

@@ -16,25 +16,26 @@ class Trained(NamedTuple):
     params: Params
     mean: Params
     variance: Params
-    steps: Tensor
+    mean_weight: Tensor
+    """1 - β1^t, the total weight of the gradients in `mean`. A power here would be compiled into the inner loop."""
+    variance_weight: Tensor
 
     @classmethod
     def start(cls, params: Params) -> "Trained":
         """Begin training `params`, which are shared, not copied."""
         mean, variance = ({name: torch.zeros_like(p) for name, p in params.items()} for _ in range(2))
-        return cls(params, mean, variance, torch.zeros((), dtype=torch.int64, device=params["bias0"].device))
+        return cls(params, mean, variance, params["bias0"].new_zeros(()), params["bias0"].new_zeros(()))
 
 
 def adam(network: Trained, gradients: Params, learning_rate: float) -> Trained:
     """Take one step, as `torch.optim.Adam` does with its default constants."""
-    steps = network.steps + 1
-    dtype = network.params["bias0"].dtype
-    step_size = (learning_rate / (1 - BETA1 ** steps.double())).to(dtype)
-    unbias = (1 - BETA2 ** steps.double()).rsqrt().to(dtype)
+    mean_weight = network.mean_weight + (1 - BETA1) * (1 - network.mean_weight)
+    variance_weight = network.variance_weight + (1 - BETA2) * (1 - network.variance_weight)
+    root = variance_weight.sqrt()
+    step_size, epsilon = learning_rate * root / mean_weight, EPSILON * root
     mean = {name: BETA1 * m + (1 - BETA1) * gradients[name] for name, m in network.mean.items()}
     variance = {name: BETA2 * v + (1 - BETA2) * gradients[name].square() for name, v in network.variance.items()}
     params = {
-        name: p - step_size * mean[name] / (variance[name].sqrt() * unbias + EPSILON)
-        for name, p in network.params.items()
+        name: p - step_size * mean[name] / (variance[name].sqrt() + epsilon) for name, p in network.params.items()
     }
-    return Trained(params, mean, variance, steps)
+    return Trained(params, mean, variance, mean_weight, variance_weight)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from spa_ray.algorithms import onednn
+
 Step = Callable[..., tuple[Any, dict[str, Tensor]]]
 
 
@@ -58,5 +60,6 @@ class InPlace:
         from torch.fx.experimental.proxy_tensor import make_fx
 
         examples: list[Any] = [*self._tensors, *(tensor.clone() for tensor in inputs)]
-        graph = make_fx(lambda *tensors: self._apply(*tensors), tracing_mode="fake")(*examples)
+        decompositions = onednn.rewrites(examples[0].device)
+        graph = make_fx(lambda *tensors: self._apply(*tensors), decompositions, tracing_mode="fake")(*examples)
         return inductor.compile(graph, examples, options={"size_asserts": False, "compile_threads": 1})

@@ -45,6 +45,7 @@ class State(NamedTuple):
     target_critics: list[Params]
     offline_actor: Params
     best_actor: Params
+    updates: Tensor
 
     @classmethod
     def start(cls, networks: Networks) -> "State":
@@ -61,6 +62,7 @@ class State(NamedTuple):
             target_critics=[copy(critic) for critic in networks.critics],
             offline_actor=copy(networks.actor),
             best_actor=copy(networks.actor),
+            updates=networks.actor["bias0"].new_zeros((), dtype=torch.int64),
         )
 
     def named_tensors(self) -> dict[str, Tensor]:

@@ -71,7 +71,7 @@ class Trainer:
         logs: dict[InPlace, list[Tensor]] = {critic: [], actor: []}
         with cpu_mode(self.schedule.threads):
             batches = self._batches(updates, recipe.offline_rows, seed)
-            for count, (rows, noise) in enumerate(batches, start=int(self.state.critics[0].steps) + 1):
+            for count, (rows, noise) in enumerate(batches, start=int(self.state.updates) + 1):
                 logs[critic].append(critic(rows, noise))
                 if count % self.schedule.policy_delay == 0:
                     logs[actor].append(actor(rows, weight))

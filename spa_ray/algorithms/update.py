@@ -45,7 +45,7 @@ def critic_step(recipe: Recipe, state: State, batch: Batch, noise: Tensor) -> tu
 
     gradients, (error, q) = grad_and_value(loss, has_aux=True)([critic.params for critic in state.critics])
     critics = [adam(c, g, recipe.learning_rate) for c, g in zip(state.critics, gradients, strict=True)]
-    state, stats = state._replace(critics=critics), {"critic_loss": error, "q": q.mean()}
+    state, stats = state._replace(critics=critics, updates=state.updates + 1), {"critic_loss": error, "q": q.mean()}
     if recipe.method == "spa":
         state, value_stats = value_step(recipe, state, batch.observations, q)
         stats |= value_stats

@@ -14,28 +14,26 @@ Job = Route | Exam
 
 
 class SPAEnvRunner(EnvRunner):
-    """Builds its env at the first job, so a runner that gets none holds none."""
+    """Holds one env, and no weights."""
 
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         self._world: World | None = None
 
+    def make_env(self) -> None:
+        if self._world is None and self.config.runner_env:
+            self._world = World(*self.config.runner_env)
+            self.env = self._world.env
+
     def sample(self, *, job: Job) -> Trip | list[Episode]:
         """Carry out a job, with the weights that came with it."""
-        if self._world is None:
-            self._world = World(self.config.blueprint, job.policy.layout)
-            self.env = self._world.env
+        self.make_env()
+        assert self._world is not None
         return job.run(self._world)
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = (self.config.observation_space, self.config.action_space)
         return {INPUT_ENV_SPACES: spaces, DEFAULT_MODULE_ID: spaces}
-
-    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        """Ignore RLlib's broadcasts, which can be lost: weights come with each job."""
 
     def assert_healthy(self) -> None:
         """A runner that answers is healthy."""

@@ -18,7 +18,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from spa_ray.algorithms.rllib.checkpointing import PlainCheckpoints
 from spa_ray.algorithms.rllib.cluster import start_ray
 from spa_ray.algorithms.rllib.config import SPAConfig
-from spa_ray.algorithms.rllib.crew import LocalCrew, RemoteCrew
+from spa_ray.algorithms.rllib.crew import LocalCrew, RemoteCrew, Runners
 from spa_ray.algorithms.rllib.learner import SPALearner
 from spa_ray.algorithms.rllib.module import SPAModule
 from spa_ray.algorithms.rllib.placement import Placement
@@ -64,7 +64,12 @@ class SPA(PlainCheckpoints, Algorithm):
         super().__init__(self._complete(config).update_from_dict(tune_entries), **kwargs)
 
     def setup(self, config: SPAConfig) -> None:
+        runners = Runners(config=self.config, local_env_runner=False, tune_trial_id=self.trial_id)
+        self.crew = (
+            RemoteCrew(runners.actors, self.task.plans) if runners.actors else LocalCrew(runners.local_env_runner)
+        )
         super().setup(config)
+        self.env_runner_group = runners
         settings, data, scaling = self.task.settings, self.task.data, self.task.scaling
         self.device, precision, compiled = self._on_learner(lambda learner: learner.load(settings, data, scaling))
         if settings.learner.compile and not compiled:
@@ -72,16 +77,13 @@ class SPA(PlainCheckpoints, Algorithm):
                 "No C++ compiler was found, so the update runs uncompiled. Install g++ for speed.", stacklevel=1
             )
         self.settings = make_settings(settings, {"learner.precision": precision, "learner.compile": compiled})
-        if settings.resources.workers:
-            self.crew: LocalCrew | RemoteCrew = RemoteCrew(self.env_runner_group, plans=self.task.plans)
-        else:
-            self.crew = LocalCrew(self.env_runner)
 
     def training_step(self) -> None:
         campaign, before = self.campaign, self.campaign.progress.updates
         self.seconds = {"updates": 0.0, "scoring": 0.0, "waiting": 0.0}
         if campaign.pretraining_left:
             self._pretrain(min(campaign.pretraining_left, PRETRAIN_BLOCK))
+        self.crew.check_started()
         # The first round only collects and the last ones only evaluate, so they join their neighbours.
         while not campaign.is_done and (campaign.progress.updates == before or not campaign.updates_left):
             self._round()
@@ -205,14 +207,13 @@ class SPA(PlainCheckpoints, Algorithm):
         task, settings = self.task, self.task.settings
         place, (low, high) = Placement.here(settings.resources), task.scaling.action_bounds
         config.settings(**flatten(settings))
-        config.blueprint = task.site and task.site.blueprint
+        config.runner_env = task.site and (task.site.blueprint, task.layout)
         config.evaluation(evaluation_interval=None, evaluation_num_env_runners=0)  # Evaluation is a job for any worker.
         config.environment(
             observation_space=gym.spaces.Box(-np.inf, np.inf, (task.layout.size,)),
             action_space=gym.spaces.Box(low, high, dtype=low.dtype.type),
         )
-        config.env_runners(num_cpus_per_env_runner=place.cpus_per_worker, broadcast_env_runner_states=False)
-        config.env_runners(merge_env_runner_states=False, create_local_env_runner=True)
+        config.env_runners(num_cpus_per_env_runner=place.cpus_per_worker)
         config.learners(num_learners=int(place.remote_learner), num_gpus_per_learner=place.gpus)
         networks = settings.network.model_dump() | {"seed": derive_seed(settings.seed, "networks")}
         return config.rl_module(model_config={"networks": networks})

@@ -33,8 +33,6 @@ def start_ray(address: str | None = None) -> bool:
     for_ray_processes = {
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Or Ray swaps 127.0.0.1 for an address that others can reach.
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Or each start prints a false alarm about how RLlib passes its config to the runners.
-        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
         "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),  # Workers find the user's env as we do.
     }
     with (

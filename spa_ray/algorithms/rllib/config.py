@@ -15,6 +15,7 @@ from ray.util import log_once
 
 from spa_ray.algorithms.rllib.learner import SPALearner
 from spa_ray.algorithms.rllib.module import SPAModule
+from spa_ray.envs.layout import Layout
 from spa_ray.envs.specs import Blueprint
 from spa_ray.errors import UserError
 from spa_ray.settings import Settings, flatten, make_settings
@@ -63,13 +64,13 @@ class SPAConfig(AlgorithmConfig):
         super().__init__(algo_class=algo_class or SPA)
         self.spa: dict[str, Any] = {}
         """The other settings that were given, by dotted name."""
-        self.blueprint: Blueprint | None = None
-        """For the runners; the Algorithm fills it in."""
+        self.runner_env: tuple[Blueprint, Layout] | None = None
+        """How a runner builds its env. The Algorithm fills it in."""
         self.settings(**{name: FIELDS[name].default for name in ATTRIBUTES})
         self.env_config = {}
         self.env_runner_cls = SPAEnvRunner
         self.exploration_config: dict[str, Any] = {}
-        self.normalize_actions = self.log_sys_usage = False
+        self.normalize_actions = self.log_sys_usage = self.validate_env_runners_after_construction = False
         self._dont_auto_sync_env_runner_states = True
 
     def settings(self, **values: Any) -> Self:
@@ -136,8 +137,13 @@ class SPAConfig(AlgorithmConfig):
         """False, since SPA reads `input_` itself, and RLlib would read it as Parquet."""
         return False
 
+    @property
+    def is_online(self) -> bool:
+        """False, since SPA starts the runners itself, and RLlib would wait for them before building the learner."""
+        return False
+
     def get_default_rl_module_spec(self) -> RLModuleSpec:
-        return RLModuleSpec(module_class=SPAModule)
+        return RLModuleSpec(SPAModule, self.observation_space, self.action_space)
 
     def get_default_learner_class(self) -> type[SPALearner]:
         return SPALearner

@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 from ray.exceptions import RayActorError, RayTaskError
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from spa_ray.collection.fieldwork import Crew, Outcome
 from spa_ray.errors import UserError
@@ -20,6 +21,21 @@ MOST_DEATHS = 3
 Work = Callable[[Crew], list[Outcome]]
 
 
+class Runners(EnvRunnerGroup):
+    """RLlib's group, with the handles of its actors at hand."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        self.actors: list[Any] = []
+        super().__init__(**kwargs)
+
+    def _make_worker(self, *, worker_index: int, **kwargs: Any) -> Any:
+        # RLlib would pass a reference to the config, and Ray prints an error for each restartable actor that gets one.
+        runner = super()._make_worker(worker_index=worker_index, **kwargs | {"config": self._remote_config})
+        if worker_index:
+            self.actors.append(runner)
+        return runner
+
+
 class LocalCrew(Planner):
     """With no remote workers, fieldwork waits its turn after the updates."""
 
@@ -27,6 +43,9 @@ class LocalCrew(Planner):
 
     def __init__(self, runner: SPAEnvRunner) -> None:
         self._runner = runner
+
+    def check_started(self) -> None:
+        """The env was built in this process when the inputs were checked."""
 
     def begin(self, work: Work) -> Callable[[], list[Outcome]]:
         return lambda: work(self)
@@ -41,16 +60,23 @@ class LocalCrew(Planner):
 class RemoteCrew:
     """Calls the runners directly, because RLlib's group only logs their errors and drops a dead one's data."""
 
-    def __init__(self, group: Any, plans: bool) -> None:
+    def __init__(self, runners: list[Any], plans: bool) -> None:
+        self._runners, self.size = runners, len(runners)
+        self._starting = [runner.make_env.remote() for runner in runners]
         self._planner = start_planner(f"spa-planner-{uuid.uuid4().hex[:8]}") if plans else None
-        self._runners = group.foreach_env_runner(
-            lambda _: ray.get_runtime_context().current_actor, local_env_runner=False
-        )
-        self.size = group.num_remote_env_runners()
-        if len(self._runners) < self.size:
-            raise UserError("A worker failed to start (see above). Make the env's module importable on every node.")
         self._deaths = [0] * self.size
         self._thread = ThreadPoolExecutor(1)
+
+    def check_started(self) -> None:
+        """Wait for the workers, which start while the learner compiles, so that a failure shows before pre-training ends."""
+        try:
+            ray.get(self._starting)
+        except (RayActorError, RayTaskError) as error:
+            reason = getattr(error, "cause", None) or error
+            raise UserError(
+                f"A worker cannot build the env: {reason} Its module must be importable on every node."
+            ) from error
+        self._starting = []
 
     def begin(self, work: Work) -> Callable[[], list[Outcome]]:
         """Set the work going, and return a function that waits for it."""

@@ -1,0 +1,30 @@
+"""Sending a compiled update's float32 products to oneDNN.
+
+On x86 torch sends them to MKL, which on AMD processors reaches half the speed.
+"""
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+SHORTEST = 16
+"""Products that sum fewer terms than this do not repay oneDNN's cost per call."""
+
+# An operator of our own, because torch's compiler accepts oneDNN's only with constant weights.
+_library = torch.library.Library("spa_ray", "DEF")
+_library.define("product(Tensor a, Tensor b) -> Tensor")
+_library.impl("product", lambda a, b: torch.ops.mkldnn._linear_pointwise.default(a, b.T, None, "none", [], ""), "CPU")
+_library.impl("product", lambda a, b: a.new_empty(a.shape[0], b.shape[1]), "Meta")
+
+
+def rewrites(device: torch.device) -> dict[Any, Callable[..., Any]]:
+    """Return the operators to replace while the update is traced."""
+    usable = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
+    return {torch.ops.aten.mm.default: _product} if usable else {}
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.spa_ray.product(a, b) if a.dtype == torch.float32 and len(b) >= SHORTEST else NotImplemented

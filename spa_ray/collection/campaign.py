@@ -146,6 +146,12 @@ class Campaign:
             self.progress.updates, self.progress.trained_steps, mean_return(episodes), success_rate(episodes)
         )
 
+    def advance(self, trained_steps: int) -> None:
+        """End a round, whose updates were for that many collected steps."""
+        self.progress.rounds += 1
+        self.progress.trained_steps += trained_steps
+        self.progress.updates += trained_steps * self.settings.finetune.updates_per_step
+
     def add(self, harvests: list[Harvest]) -> None:
         self.harvests += harvests
         if self.dispatcher and harvests:

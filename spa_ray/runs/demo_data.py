@@ -18,7 +18,7 @@ Cell = tuple[int, int]
 
 GOAL = (7, 9)
 CORNER = {(6, 8), (7, 8), (7, 9), (7, 10)} | {(5, column) for column in range(8, 11)}
-EPISODES, EPISODE_STEPS, NOISE = 400, 300, 0.5
+EPISODES, EPISODE_STEPS, NOISE, JITTER = 500, 240, 0.5, 0.3
 
 
 def make_demo_dataset(folder: Path, seed: int) -> None:
@@ -45,12 +45,14 @@ def _wander(env: gym.Env, cells: list[Cell], rng: np.random.Generator) -> Episod
     cell, way = cells[rng.integers(len(cells))], deque[Cell]()
     observation, _ = env.reset(seed=int(rng.integers(2**31)), options={"reset_cell": np.array(cell)})
     observations, actions, rewards = [observation], [], []
+    waypoint = centre(cell)
     for noise in rng.normal(0, NOISE, (EPISODE_STEPS, 2)):
         position, velocity = observation["observation"].reshape(2, 2)
-        if np.hypot(*(centre(cell) - position)) < 0.4:
+        if np.hypot(*(waypoint - position)) < 0.4:
             way = way or _way(cell, cells[rng.integers(len(cells))], cells)
             cell = way.popleft()
-        actions.append((10 * (centre(cell) - position) - velocity + noise).clip(-1, 1).astype(np.float32))
+            waypoint = centre(cell) + rng.uniform(-JITTER, JITTER, 2)
+        actions.append((10 * (waypoint - position) - velocity + noise).clip(-1, 1).astype(np.float32))
         observation, reward, *_ = env.step(actions[-1])
         observations.append(observation)
         rewards.append(float(reward))

@@ -114,6 +114,8 @@ def _describe(campaign: Campaign, metrics: dict[str, Any], rate: float) -> str:
     parts = [metrics["phase"], f"{rate:,.0f} updates/s"]
     if not math.isnan(metrics["return"]):
         parts.append(f"return {metrics['return']:,.5g}")
+    if not math.isnan(metrics["success"]):
+        parts.append(f"success {metrics['success']:.0%}")
     if campaign.settings.collect.budget is not None:
         parts.append(f"budget {metrics['cost_spent'] / (campaign.settings.collect.budget or 1):.0%} used")
     if rate:

@@ -170,9 +170,7 @@ class SPA(PlainCheckpoints, Algorithm):
             self._on_learner(lambda learner: learner.set_best(policies[0].actor))
         if harvest:
             self._on_learner(lambda learner: learner.trainer.buffer.add(harvest.rows))
-        progress.rounds += 1
-        progress.updates += updates
-        progress.trained_steps += steps
+        campaign.advance(steps)
 
     def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
         self.stats = self.stats | (self._timed("updates", lambda: self._on_learner(block)) or {})

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
+from ray import tune
 from ray.rllib.callbacks.utils import make_callback
 
 from spa_ray.collection.checkpoints import Checkpoint
@@ -37,8 +38,8 @@ class PlainCheckpoints:
         self.checkpoint().save(folder)
         return str(folder)
 
-    def restore_from_path(self, path: str | os.PathLike[str]) -> None:
-        self.resume(Checkpoint.load(Path(path)))
+    def restore_from_path(self, path: Any) -> None:
+        self.resume(_load(path))
         make_callback(
             "on_checkpoint_loaded",
             self.callbacks,
@@ -55,11 +56,13 @@ class PlainCheckpoints:
     @classmethod
     def from_checkpoint(cls: Any, path: Any) -> Self:
         """Build the Algorithm from a folder or a Tune checkpoint. The dataset must be where it was."""
-        if isinstance(path, str | os.PathLike):
-            checkpoint = Checkpoint.load(Path(path))
-        else:
-            with path.as_directory() as folder:
-                checkpoint = Checkpoint.load(Path(folder))
+        checkpoint = _load(path)
         algorithm = cls(cls.get_default_config().settings(**flatten(checkpoint.settings)))
         algorithm.resume(checkpoint)
         return algorithm
+
+
+def _load(path: Any) -> Checkpoint:
+    stored = path if hasattr(path, "as_directory") else tune.Checkpoint.from_directory(Path(path).absolute())
+    with stored.as_directory() as folder:
+        return Checkpoint.load(Path(folder))

@@ -68,7 +68,7 @@ class RemoteCrew:
         self._thread = ThreadPoolExecutor(1)
 
     def check_started(self) -> None:
-        """Wait for the workers, which start while the learner compiles, so that a failure shows before pre-training ends."""
+        """Wait for the workers, which start while the learner compiles, so that a failure shows early."""
         try:
             ray.get(self._starting)
         except (RayActorError, RayTaskError) as error:

@@ -1,0 +1,90 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import minari
+import numpy as np
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from spa_ray.data.transitions import Transitions
+from spa_ray.policy import Policy
+
+TESTS = Path(__file__).parent
+
+SMALL = {
+    "pretrain.updates": 40,
+    "finetune.env_steps": 400,
+    "finetune.value_updates": 10,
+    "collect.round_steps": 100,
+    "collect.rollout_steps": 25,
+    "collect.candidates": 24,
+    "evaluation.every": 200,
+    "evaluation.episodes": 2,
+    "network.hidden": [16, 16],
+    "replay.batch_size": 32,
+    "learner.compile": False,
+    "resources.workers": 0,
+}
+"""Settings for a run of a second or two."""
+
+
+def flags(settings):
+    return [text for name, value in settings.items() for text in (f"--{name}", str(value))]
+
+
+def command(*arguments, **options):
+    """Start `spa-ray` from the tests' folder, where it finds the module `lab`."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": TESTS} | options
+    return subprocess.Popen([Path(sys.executable).with_name("spa-ray"), *map(str, arguments)], **options)
+
+
+def random_rows(rng, rows, observation_size=3, action_size=2, end_rate=0.1):
+    def normal(*shape):
+        return rng.standard_normal(shape, dtype=np.float32)
+
+    terminals = rng.random(rows) < end_rate
+    timeouts = ~terminals & (rng.random(rows) < end_rate)
+    timeouts[-1] = not terminals[-1]
+    observations, following = normal(2, rows, observation_size)
+    return Transitions(
+        observations, normal(rows, action_size).clip(-1, 1), normal(rows), following, terminals, timeouts
+    )
+
+
+def random_policy(scaling, layout, gain=0.3):
+    rng, sizes = np.random.default_rng(0), (layout.size, 8, scaling.action_size)
+    actor = {f"weight{i}": gain * rng.standard_normal(sizes[i : i + 2], dtype=np.float32) for i in range(2)}
+    return Policy(actor | {f"bias{i}": np.zeros(sizes[i + 1], np.float32) for i in range(2)}, scaling, layout)
+
+
+def write_minari(folder, env, episodes, states=False, action_scale=1.0, edit=lambda episode: episode):
+    """Log random actions as a Minari dataset, and return the episodes."""
+    env.action_space.seed(0)
+    buffers = []
+    for seed in range(episodes):
+        observations, steps, infos, over = [env.reset(seed=seed)[0]], [], [], False
+        while True:
+            if states:
+                infos.append((env.unwrapped.data.qpos.copy(), env.unwrapped.data.qvel.copy()))
+            if over:
+                break
+            action = (env.action_space.sample() * action_scale).astype(env.action_space.dtype)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            observations.append(observation)
+            steps.append((action, reward, terminated, truncated))
+            over = terminated or truncated
+        columns = zip(("actions", "rewards", "terminations", "truncations"), zip(*steps, strict=True), strict=True)
+        episode = {name: np.array(column) for name, column in columns}
+        if isinstance(observations[0], dict):
+            episode["observations"] = {key: np.array([o[key] for o in observations]) for key in observations[0]}
+        else:
+            episode["observations"] = np.array(observations)
+        if states:
+            episode["infos"] = {"qpos": np.array([i[0] for i in infos]), "qvel": np.array([i[1] for i in infos])}
+        buffers.append(EpisodeBuffer(**edit(episode)))
+    folder.mkdir(parents=True)
+    storage = MinariStorage.new(folder / "data", env.observation_space, env.action_space, env.spec)
+    storage.update_metadata({"dataset_id": "test/log-v0", "minari_version": minari.__version__})
+    storage.update_episodes(buffers)
+    return buffers

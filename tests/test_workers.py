@@ -1,0 +1,130 @@
+import math
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import random_policy
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spa_ray import UserError, load_dataset
+from spa_ray.data.scaling import Scaling
+from spa_ray.envs.simulators import find_simulator
+from spa_ray.envs.specs import Blueprint, find_spec
+from spa_ray.envs.world import World
+from spa_ray.planning.costs import Tariff
+from spa_ray.workers.episodes import Exam, success_rate
+from spa_ray.workers.rollouts import Route, Stop
+
+
+def open_world(name, episode_steps=None):
+    return World(Blueprint.of(find_spec(name), {}, episode_steps))
+
+
+def make_route(world, **changes):
+    size = world.layout.size
+    policy = random_policy(
+        Scaling(np.zeros(size, np.float32), np.ones(size, np.float32), world.action_bounds), world.layout
+    )
+    route = Route(policy, Tariff("l1", [0, 1]), np.zeros(2), None, 20, 1000, 1000, math.inf, 0.3, 1, seed=0)
+    return replace(route, **changes)
+
+
+@pytest.fixture(scope="module")
+def maze():
+    return open_world("PointMaze_Medium-v3")
+
+
+def maze_stops(maze, count, seed=0):
+    observations, states = maze.sample_starts(count, np.random.default_rng(seed))
+    return [Stop(np.float64(o[:2]), state) for o, state in zip(observations, states, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "name", ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Walker2d-v4", "PointMaze_LargeDense-v3"]
+)
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_a_restored_state_continues_exactly_as_the_original_did(name):
+    world, other = open_world(name), open_world(name)
+    actions = np.random.default_rng(0).uniform(-1, 1, (160, len(world.action_bounds[0])))
+    world.reset(seed=1)
+    for action in actions[:60]:
+        observation = world.step(action)[0]
+    assert np.array_equal(other.reset(seed=2, state=world.simulator.get_state()), observation)
+    for action in actions[60:]:
+        assert world.step(action)[1:3] == other.step(action)[1:3]
+        assert np.array_equal(world.simulator.get_state(), other.simulator.get_state())
+
+
+def test_a_logged_state_replays_its_row(hopper_log):
+    data, world = load_dataset(hopper_log), open_world("Hopper-v5")
+    for row in range(0, len(data), 97):
+        assert np.array_equal(world.reset(0, data.states[row]), data.observations[row])
+        assert world.step(data.actions[row])[0] == pytest.approx(data.next_observations[row], abs=1e-4)
+
+
+def test_a_wrapped_simulator_is_not_trusted():
+    assert find_simulator(gym.make("Hopper-v5")) is not None
+    assert find_simulator(gym.wrappers.NormalizeObservation(gym.make("Hopper-v5"))) is None
+
+
+def test_maze_starts_lie_in_every_free_cell_and_no_wall(maze):
+    cells = {tuple(maze.env.unwrapped.maze.cell_xy_to_rowcol(stop.position)) for stop in maze_stops(maze, 400)}
+    assert cells == set(map(tuple, np.argwhere(~maze.simulator.walls)))
+
+
+def test_a_route_starts_at_its_stops_and_is_fixed_by_its_seed(maze):
+    stops = maze_stops(maze, 3)
+    route = make_route(maze, stops=stops)
+    rows = route.run(maze).rows
+    assert rows.ends.tolist() == [19, 39, 59]
+    assert not rows.terminals.any()
+    assert np.array_equal(rows.states[rows.starts], [stop.state for stop in stops])
+    assert route.run(open_world("PointMaze_Medium-v3")).rows.fingerprint() == rows.fingerprint()
+    assert replace(route, seed=1).run(maze).rows.fingerprint() != rows.fingerprint()
+
+
+@given(seed=st.integers(0, 99), allowance=st.floats(0, 30), step_cost=st.sampled_from([0, 0.1]), planned=st.booleans())
+def test_a_worker_pays_what_really_happened_and_never_more_than_its_allowance(
+    maze, seed, allowance, step_cost, planned
+):
+    stops, tariff = maze_stops(maze, 5, seed) if planned else None, Tariff("l1", [0, 1], step_cost)
+    trip = make_route(maze, stops=stops, tariff=tariff, allowance=allowance, max_steps=90, seed=seed).run(maze)
+    assert trip.cost <= allowance + 1e-12
+    if rows := trip.rows:
+        origins = np.vstack([[0, 0], rows.next_observations[rows.ends, :2]])
+        assert trip.cost == pytest.approx(
+            np.abs(rows.observations[rows.starts, :2] - origins[:-1]).sum() + step_cost * len(rows)
+        )
+        assert np.array_equal(trip.position, origins[-1])
+        assert len(rows) <= 90
+
+
+def test_under_reset_episodes_run_whole():
+    world = open_world("Hopper-v5")
+    rows = make_route(world, rollout_steps=1000, target_steps=100).run(world).rows
+    assert rows.terminals[rows.ends].all()
+    assert rows.starts[-1] < 100 <= len(rows)
+
+
+def test_noise_is_held(maze):
+    route = make_route(maze, max_steps=20, noise=0.1, noise_hold=5)
+    still = random_policy(route.policy.scaling, maze.layout, gain=0)
+    actions = replace(route, policy=still).run(maze).rows.actions
+    assert np.flatnonzero(np.diff(actions[:, 0])).tolist() == [4, 9, 14]
+
+
+def test_a_nan_from_the_env_never_becomes_a_row():
+    world = open_world("lab:Tanks-v0")
+    world.env = gym.wrappers.TransformReward(world.env, lambda _: math.nan)
+    with pytest.raises(UserError, match="Tanks-v0 has NaN or infinity in rewards"):
+        make_route(world).run(world)
+
+
+@pytest.mark.parametrize(("name", "success"), [("PointMaze_Large-v3", 0), ("lab:Tanks-v0", None)])
+def test_evaluation_is_capped_and_knows_success_only_where_there_is_a_goal(name, success):
+    world = open_world(name, episode_steps=4)
+    episodes = Exam(make_route(world).policy, [1, 2]).run(world)
+    assert [episode.steps for episode in episodes] == [4, 4]
+    assert success_rate(episodes) == success

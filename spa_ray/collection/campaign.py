@@ -43,8 +43,8 @@ class Campaign:
         self.progress = progress or Progress()
         self.ledger, self.scoreboard = self.progress.ledger, self.progress.scoreboard
         self.harvests: list[Harvest] = []
-        self.dispatcher = task.site and Dispatcher(task, task.site, self.progress.fleet)
-        self.limits = task.site and Limits.fit(self.settings, task.site.blueprint.episode_steps)
+        self.dispatcher = Dispatcher(task, task.site, self.progress.fleet) if task.site else None
+        self.limits = Limits.fit(self.settings, task.site.blueprint.episode_steps) if task.site else None
         if self.limits and self.progress.episodes:
             self.limits = Limits(self.settings, self.progress.episodes, self.limits.episode_steps)
 

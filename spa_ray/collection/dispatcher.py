@@ -71,7 +71,7 @@ class Dispatcher:
         """Draw and score candidates, and pose the round's planning problem."""
         self.fleet.positions += [self._site.home.tolist()] * (workers - len(self.fleet.positions))
         rng = np.random.default_rng(derive_seed(self._seed, "candidates", round_))
-        candidates = self._starts and self._starts.draw(self._collect.candidates, rng)
+        candidates = self._starts.draw(self._collect.candidates, rng) if self._starts else None
         if candidates is None:  # With no start to choose, nothing is gained by pacing the budget.
             return Order(round_, workers, outlook.steps, outlook.budget, is_all=True)
 

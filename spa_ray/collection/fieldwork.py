@@ -50,7 +50,7 @@ class Fieldwork:
         jobs: list[tuple[int, Route | Exam]] = []
         if self.dispatcher and self.order:
             problem = self.order.problem
-            plan = problem and crew.solve(problem, self.strategy, PLANNING_WORK, self.seed)
+            plan = crew.solve(problem, self.strategy, PLANNING_WORK, self.seed) if problem else None
             routes = self.dispatcher.routes(self.order, plan, self.policy)
             jobs += [(worker, route) for worker, route in enumerate(routes) if route.max_steps]
         if self.exam:

@@ -40,8 +40,8 @@ class Scoreboard:
         final = self.final if tuned else offline  # With one policy nothing was chosen, so no fresh episodes are needed.
         returns = [e.mean_return for e in tuned or self.history]
         figures = {
-            "offline_return": offline and offline.mean_return,
-            "final_return": final and final.mean_return,
+            "offline_return": offline.mean_return if offline else None,
+            "final_return": final.mean_return if final else None,
             "last_return": fmean(returns[-3:]) if returns else None,
             "worst_return": min(returns, default=None),
         }

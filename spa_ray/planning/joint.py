@@ -41,7 +41,7 @@ def _shortlist(problem: Problem, routes: Routes) -> list[int]:
     """Keep the stops of `routes`, and the others with the best prize for their distance from them."""
     taken = [stop for route in routes for stop in route]
     others = np.setdiff1d(problem.candidates, taken)
-    distance = problem.cost[np.ix_([*problem.starts, *taken], others)].min(axis=0)
+    distance = problem.cost[[*problem.starts, *taken]][:, others].min(axis=0)
     order = np.argsort(-problem.prize[others] / np.maximum(distance, 1e-12), kind="stable")
     return taken + others[order[: max(SHORTLIST // len(routes), DENSE)]].tolist()
 

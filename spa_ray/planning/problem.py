@@ -38,8 +38,8 @@ class Problem:
             raise UserError(f"cost has shape {self.cost.shape} and prize {self.prize.shape}. Pass (n, n) and (n,).")
         if len(bad := np.argwhere(~(self.cost >= 0))):
             raise UserError(f"cost{bad[0].tolist()} is {self.cost[tuple(bad[0])]}. Costs must be 0 or more.")
-        if len(bad := np.flatnonzero(~(np.isfinite(self.prize) & (self.prize >= 0)))):
-            raise UserError(f"prize[{bad[0]}] is {self.prize[bad[0]]}. Prizes must be finite, and 0 or more.")
+        if len(odd := np.flatnonzero(~(np.isfinite(self.prize) & (self.prize >= 0)))):
+            raise UserError(f"prize[{odd[0]}] is {self.prize[odd[0]]}. Prizes must be finite, and 0 or more.")
         if not self.budget >= 0:
             raise UserError(f"The budget is {self.budget}. It must be 0 or more.")
         if not len(self.starts) or not all(isinstance(s, Integral) and 0 <= s < size for s in self.starts):

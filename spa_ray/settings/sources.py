@@ -1,6 +1,7 @@
 """From files, flags and Python values to checked settings."""
 
 import io
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def _explain(error: ValidationError, given: Values) -> str:
     return "\n".join(f"{name} cannot be {given[name]!r}: {', or '.join(wanted)}." for name, wanted in demands.items())
 
 
-def read_settings_file(path: str | Path) -> Values:
+def read_settings_file(path: str | os.PathLike[str]) -> Values:
     """Read a YAML file. Paths in it are relative to the file."""
     path = Path(path).expanduser()
     try:

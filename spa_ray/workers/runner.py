@@ -41,7 +41,7 @@ class SPAEnvRunner(EnvRunner):
     def stop(self) -> None:
         if self._world is not None:
             self._world.close()
-            self._world = self.env = None
+            self._world = None
 
     def __repr__(self) -> str:
         return f"worker {self.worker_index}"

@@ -173,7 +173,8 @@ class SPA(PlainCheckpoints, Algorithm):
         campaign.advance(steps)
 
     def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
-        self.stats = self.stats | (self._timed("updates", lambda: self._on_learner(block)) or {})
+        stats = self._timed("updates", lambda: self._on_learner(block))
+        self.stats = self.stats | (stats or {})
         if not all(map(math.isfinite, self.stats.values())):
             raise UserError(f"Training diverged: {self.stats}. Lower learner.learning_rate, in a new run.")
 
@@ -205,7 +206,7 @@ class SPA(PlainCheckpoints, Algorithm):
         task, settings = self.task, self.task.settings
         place, (low, high) = Placement.here(settings.resources), task.scaling.action_bounds
         config.settings(**flatten(settings))
-        config.runner_env = task.site and (task.site.blueprint, task.layout)
+        config.runner_env = (task.site.blueprint, task.layout) if task.site else None
         config.evaluation(evaluation_interval=None, evaluation_num_env_runners=0)  # Evaluation is a job for any worker.
         config.environment(
             observation_space=gym.spaces.Box(-np.inf, np.inf, (task.layout.size,)),

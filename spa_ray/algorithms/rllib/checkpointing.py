@@ -6,7 +6,7 @@ RLlib's are pickles, which leave the buffer out and break when a module is renam
 import os
 import tempfile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from ray import tune
 from ray.rllib.callbacks.utils import make_callback
@@ -54,7 +54,7 @@ class PlainCheckpoints:
         self.restore_from_path(checkpoint_dir)
 
     @classmethod
-    def from_checkpoint(cls: Any, path: Any) -> Self:
+    def from_checkpoint(cls: Any, path: Any) -> Any:
         """Build the Algorithm from a folder or a Tune checkpoint. The dataset must be where it was."""
         checkpoint = _load(path)
         algorithm = cls(cls.get_default_config().settings(**flatten(checkpoint.settings)))

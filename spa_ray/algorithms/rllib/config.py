@@ -67,7 +67,7 @@ class SPAConfig(AlgorithmConfig):
         self.runner_env: tuple[Blueprint, Layout] | None = None
         """How a runner builds its env. The Algorithm fills it in."""
         self.settings(**{name: FIELDS[name].default for name in ATTRIBUTES})
-        self.env_config = {}
+        self.env_config: dict[str, Any] = {}
         self.env_runner_cls = SPAEnvRunner
         self.exploration_config: dict[str, Any] = {}
         self.normalize_actions = self.log_sys_usage = self.validate_env_runners_after_construction = False

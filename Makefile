@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs bench bench-peers test-gpu bench-gpu
 
 install: .venv/installed
 
@@ -24,3 +24,28 @@ lint: install
 
 docs: install
 	$(BIN)/python -m spa_ray.settings.manual > docs/settings.md
+
+bench: install bench-peers
+	$(BIN)/python -m benchmarks.updates peers
+	$(BIN)/python -m benchmarks.updates shapes
+	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.scale
+
+# The peers need versions of Gymnasium that clash with RLlib's, so each has an environment of its own.
+PEER_sbx := sbx-rl==0.28.0
+PEER_sb3 := stable-baselines3==2.9.2
+PEER_d3rlpy := d3rlpy==2.8.1
+
+bench-peers: $(foreach peer,sbx sb3 d3rlpy,benchmarks/.peers/$(peer)/installed)
+
+benchmarks/.peers/%/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install $$(grep ^torch== constraints.txt) $(PEER_$*)
+	touch $@
+
+# These two install nothing: they run on any Python that has torch and numpy.
+test-gpu:
+	$(PYTHON) -m unittest discover --verbose --start-directory tests/torch_only
+
+bench-gpu:
+	$(PYTHON) -m benchmarks.updates gpu

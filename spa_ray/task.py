@@ -65,17 +65,18 @@ class Task:
 def prepare(settings: Settings, data: Transitions | None = None, spec: EnvSpec | None = None) -> Task:
     """Load and check what `settings` name. `data` and `spec` stand in for a dataset and an env that have no name."""
     spec = spec or (find_spec(settings.env) if settings.env else None)
+    strategy = settings.collect.strategy or ("reset" if settings.collect.budget is None else "joint")
+    settings = make_settings(settings, {"collect.strategy": strategy})
     if data is not None:
         check_finite(data)
     elif settings.dataset is not None:
-        data = load_dataset(settings.dataset)
+        data = load_dataset(settings.dataset, states=_plans(settings))
     else:
         raise UserError("No dataset is given. Set `dataset` to a Minari id or folder, or to an .npz file.")
     origin = data.origin
     spec = spec or origin.env_spec
-    strategy = settings.collect.strategy or ("reset" if settings.collect.budget is None else "joint")
     scale = settings.learner.reward_scale or reward_scale(data.rewards)
-    settings = make_settings(settings, {"collect.strategy": strategy, "learner.reward_scale": scale})
+    settings = make_settings(settings, {"learner.reward_scale": scale})
 
     if spec is not None:
         site = _survey(Blueprint.of(spec, settings.env_kwargs, settings.episode_steps), settings, data)

@@ -7,7 +7,6 @@ import numpy as np
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from spa_ray.data.transitions import Transitions
 from spa_ray.policy import Policy
 
 TESTS = Path(__file__).parent
@@ -37,19 +36,6 @@ def command(*arguments, **options):
     """Start `spa-ray` from the tests' folder, where it finds the module `lab`."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": TESTS} | options
     return subprocess.Popen([Path(sys.executable).with_name("spa-ray"), *map(str, arguments)], **options)
-
-
-def random_rows(rng, rows, observation_size=3, action_size=2, end_rate=0.1):
-    def normal(*shape):
-        return rng.standard_normal(shape, dtype=np.float32)
-
-    terminals = rng.random(rows) < end_rate
-    timeouts = ~terminals & (rng.random(rows) < end_rate)
-    timeouts[-1] = not terminals[-1]
-    observations, following = normal(2, rows, observation_size)
-    return Transitions(
-        observations, normal(rows, action_size).clip(-1, 1), normal(rows), following, terminals, timeouts
-    )
 
 
 def random_policy(scaling, layout, gain=0.3):

@@ -4,9 +4,9 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from helpers import random_rows
 from hypothesis import given
 from hypothesis import strategies as st
+from rows import random_rows
 
 from spa_ray.data.buffer import Batch, ReplayBuffer
 from spa_ray.data.scaling import Scaling, reward_scale, standardiser
@@ -18,7 +18,8 @@ PLAIN = Scaling(np.zeros(3, np.float32), np.ones(3, np.float32), np.float32([[-1
 def test_multi_step_targets_stop_where_the_episode_does(seed, rows, n_step):
     data = random_rows(np.random.default_rng(seed), rows)
     with patch("spa_ray.data.buffer.CHUNK", 7):
-        table = Batch.of(ReplayBuffer(data, PLAIN, gamma=0.9, n_step=n_step, reward_scale=2).offline, 3)
+        buffer = ReplayBuffer(data, PLAIN, gamma=0.9, n_step=n_step, reward_scale=2)
+    table = Batch.of(buffer.gather(buffer.offline, torch.arange(rows)), 3)
     for first in range(rows):
         total, discount = 0.0, 1.0
         for row in range(first, first + n_step):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import random_rows
+from rows import random_rows
 
 from spa_ray import UserError, fit_uncertainty, load_dataset
 from spa_ray.collection.candidates import FALL_STEPS, BufferStarts, thin

@@ -1,20 +1,23 @@
 """Blocks of updates, from the buffer to the networks, without leaving the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from spa_ray.algorithms.compiling import InPlace
+from spa_ray.algorithms.compiling import InPlace, Step
+from spa_ray.algorithms.cuda_graphs import Replayed
 from spa_ray.algorithms.networks import Params, q_value, value_from_critic
 from spa_ray.algorithms.state import State
 from spa_ray.algorithms.update import Method, Recipe, Stats, actor_step, critic_step, value_step
 from spa_ray.data.buffer import Batch, ReplayBuffer
 
-DRAW = 32
-"""Batches drawn at a time."""
+BLOCK = 20
+"""Updates whose batches are drawn together, and which make one CUDA graph."""
 
 
 @dataclass(frozen=True)
@@ -28,25 +31,57 @@ class Schedule:
     threads: int = 1
 
 
+class Updates:
+    """The steps of one recipe, bound to one state."""
+
+    def __init__(self, recipe: Recipe, state: State, size: int, schedule: Schedule) -> None:
+        def bind(step: Step) -> InPlace:
+            return InPlace(lambda s, rows, x: step(recipe, s, Batch.of(rows, size), x), state, schedule.compiled)
+
+        self._critic, self._actor, self._delay = bind(critic_step), bind(actor_step), schedule.policy_delay
+        self._graphs: dict[int, Callable[..., Tensor]] = {}
+
+    def run(self, done: int, batches: Tensor, noises: Tensor, eta: Tensor) -> Tensor:
+        """Update once for each batch, after `done` earlier updates. Return the sums of the stats."""
+        phase = done % self._delay
+        block = partial(self._block, phase)
+        if batches.is_cuda and len(batches) == BLOCK:
+            return self._graphs.setdefault(phase, Replayed(block))(batches, noises, eta)
+        return block(batches, noises, eta)
+
+    def means(self, sums: list[Tensor], done: int, updates: int) -> dict[str, float]:
+        """Average what `run` returned. Only here does the host wait for the device."""
+        actor_updates = (done + updates) // self._delay - done // self._delay
+        counts = dict.fromkeys(self._critic.stat_names, updates) | dict.fromkeys(self._actor.stat_names, actor_updates)
+        totals = pad_sequence(sums, batch_first=True).sum(0).tolist()  # A block may hold no actor update.
+        return {name: total / count for (name, count), total in zip(counts.items(), totals, strict=False)}
+
+    def _block(self, phase: int, batches: Tensor, noises: Tensor, eta: Tensor) -> Tensor:
+        critic, actor = [], []
+        for count, (rows, noise) in enumerate(zip(batches, noises, strict=True), start=phase + 1):
+            critic.append(self._critic(rows, noise))
+            if count % self._delay == 0:
+                actor.append(self._actor(rows, eta))
+        return torch.cat([torch.stack(stats).sum(0) for stats in (critic, actor) if stats])
+
+
 class Trainer:
-    """Changes `state` in place. Each block takes a seed, so the state is all that has to be stored."""
+    """Changes `state` in place. Each call takes a seed, so the state is all that has to be stored."""
 
     def __init__(self, state: State, buffer: ReplayBuffer, recipe: Recipe, schedule: Schedule) -> None:
         self.state, self.buffer, self.recipe, self.schedule = state, buffer, recipe, schedule
-        self.device = buffer.offline.device
-        self._steps: dict[Recipe, tuple[InPlace, InPlace]] = {}
+        self._updates: dict[Recipe, Updates] = {}
 
     def pretrain(self, updates: int, seed: int) -> dict[str, float]:
         """Run TD3+BC on the log, and return the means of the updates' stats."""
-        return self._train(
-            replace(self.recipe, method="td3bc", offline_rows=self.schedule.batch_size), updates, 1, seed
-        )
+        recipe = replace(self.recipe, method="td3bc", offline_rows=self.schedule.batch_size)
+        return self._train(recipe, updates, 1.0, seed)
 
     def finetune(self, method: Method, updates: int, eta: float, seed: int) -> dict[str, float]:
         """Train on offline and online rows, and return the means of the updates' stats."""
         offline_rows = round(self.schedule.offline_share * self.schedule.batch_size)
         recipe = replace(self.recipe, method=method, offline_rows=offline_rows)
-        return self._train(recipe, updates, eta if method == "spa" else 1, seed)
+        return self._train(recipe, updates, eta if method == "spa" else 1.0, seed)
 
     def begin_finetuning(self, value_updates: int, seed: int) -> None:
         """Freeze the actor as π_off and as the first π_opt, and fit V to the pre-trained critic."""
@@ -62,44 +97,28 @@ class Trainer:
 
         step = InPlace(fit, state, compiled=False)  # It runs too briefly to repay compiling.
         with cpu_mode(self.schedule.threads):
-            for rows, _ in self._batches(value_updates, self.schedule.batch_size, seed):
-                step(rows)
+            for batches, _ in self.draw(value_updates, self.schedule.batch_size, seed):
+                for rows in batches:
+                    step(rows)
+
+    def draw(self, updates: int, offline_rows: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield each block's batches, and standard normal noise for their target actions."""
+        buffer, size = self.buffer, self.schedule.batch_size
+        generator = torch.Generator(buffer.device).manual_seed(seed)
+        for start in range(0, updates, BLOCK):
+            count = min(BLOCK, updates - start)
+            batches = buffer.sample(count, offline_rows, size - offline_rows, generator)
+            yield batches, torch.randn(count, size, buffer.action_size, generator=generator, device=buffer.device)
 
     def _train(self, recipe: Recipe, updates: int, eta: float, seed: int) -> dict[str, float]:
-        critic, actor = self._steps_for(recipe)
-        weight = self.buffer.offline.new_tensor(eta)  # An input, so that a sweep over η compiles once.
-        logs: dict[InPlace, list[Tensor]] = {critic: [], actor: []}
+        if recipe not in self._updates:
+            self._updates[recipe] = Updates(recipe, self.state, self.buffer.observation_size, self.schedule)
+        steps, done = self._updates[recipe], int(self.state.updates)
+        weight = torch.tensor(float(eta), device=self.buffer.device)  # An input, so that a sweep over η compiles once.
         with cpu_mode(self.schedule.threads):
-            batches = self._batches(updates, recipe.offline_rows, seed)
-            for count, (rows, noise) in enumerate(batches, start=int(self.state.updates) + 1):
-                logs[critic].append(critic(rows, noise))
-                if count % self.schedule.policy_delay == 0:
-                    logs[actor].append(actor(rows, weight))
-        return {
-            name: mean
-            for step, log in logs.items()
-            if log
-            for name, mean in zip(step.stat_names, torch.stack(log).mean(0).tolist(), strict=True)
-        }
-
-    def _steps_for(self, recipe: Recipe) -> tuple[InPlace, InPlace]:
-        if recipe not in self._steps:
-            size, compiled = self.buffer.observation_size, self.schedule.compiled
-            self._steps[recipe] = (
-                InPlace(
-                    lambda s, rows, noise: critic_step(recipe, s, Batch.of(rows, size), noise), self.state, compiled
-                ),
-                InPlace(lambda s, rows, eta: actor_step(recipe, s, Batch.of(rows, size), eta), self.state, compiled),
-            )
-        return self._steps[recipe]
-
-    def _batches(self, count: int, offline_rows: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield each update's rows, and standard normal noise for its target actions."""
-        generator, size = torch.Generator(self.device).manual_seed(seed), self.schedule.batch_size
-        for start in range(0, count, DRAW):
-            rows = self.buffer.sample(min(DRAW, count - start), offline_rows, size - offline_rows, generator)
-            shape = (len(rows), size, self.buffer.scaling.action_size)
-            yield from zip(rows, torch.randn(shape, generator=generator, device=self.device), strict=True)
+            blocks = enumerate(self.draw(updates, recipe.offline_rows, seed))
+            sums = [steps.run(done + i * BLOCK, batches, noises, weight) for i, (batches, noises) in blocks]
+        return steps.means(sums, done, updates)
 
 
 def assign(target: Params, source: Params) -> None:

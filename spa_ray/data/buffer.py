@@ -1,5 +1,6 @@
 """The mixed replay buffer, on the learner's device."""
 
+from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, rows: Tensor, observation_size: int) -> "Batch":
-        """View rows of the buffer's table by column."""
+        """View what `ReplayBuffer.sample` returns by column."""
         action_size = rows.shape[-1] - 2 * observation_size - 2
         observations, actions, returns, discounts, following = rows.split(
             [observation_size, action_size, 1, 1, observation_size], dim=-1
@@ -29,11 +30,18 @@ class Batch(NamedTuple):
         return cls(observations, actions, returns.squeeze(-1), discounts.squeeze(-1), following)
 
 
-class ReplayBuffer:
-    """An offline and an online table, whose rows are scaled and carry their multi-step targets.
+class Table(NamedTuple):
+    """Rows in the env's units. On the CPU the first three columns are the dataset's own memory, not a copy."""
 
-    Rows arrive in whole rollouts, so all of that is worked out once, and sampling is a plain gather.
-    """
+    observations: Tensor
+    actions: Tensor
+    next_observations: Tensor
+    targets: Tensor
+    """For each row: the multi-step return, the discount after it, and how many rows on it bootstraps."""
+
+
+class ReplayBuffer:
+    """An offline and an online table. Rows arrive in whole rollouts, so their targets are worked out once."""
 
     def __init__(
         self,
@@ -45,52 +53,59 @@ class ReplayBuffer:
         reward_scale: float = 1.0,
         device: torch.device | str = "cpu",
     ) -> None:
-        self.scaling, self.gamma, self.n_step, self.reward_scale = scaling, gamma, n_step, reward_scale
-        self.observation_size = offline.observations.shape[1]
-        self.offline = torch.empty(len(offline), 2 * self.observation_size + scaling.action_size + 2, device=device)
-        self._fill(self.offline, offline)
-        self._room = torch.empty_like(self.offline[:0])
-        self.online = self._room
+        self.gamma, self.n_step, self.reward_scale, self.device = gamma, n_step, reward_scale, torch.device(device)
+        self.observation_size, self.action_size = offline.observations.shape[1], scaling.action_size
+        self._scaling = Scaling(*map(self._tensor, astuple(scaling)))  # type: ignore[arg-type]
+        self.offline = self._table(offline)
+        self.clear_online()
+
+    def clear_online(self) -> None:
+        self.online = self._room = Table(*(column[:0] for column in self.offline))
 
     def add(self, rows: Transitions) -> None:
         """Append whole rollouts to the online table."""
-        start, end = len(self.online), len(self.online) + len(rows)
-        if end > len(self._room):
-            self._room = self._room.new_empty(2 * end, self._room.shape[1])
-            self._room[:start] = self.online
-        self._fill(self._room[start:end], rows)
-        self.online = self._room[:end]
-
-    def clear_online(self) -> None:
-        self.online = self._room[:0]
+        start = len(self.online.targets)
+        end = start + len(rows)
+        if end > len(self._room.targets):
+            self._room = Table(*(column.new_empty(2 * end, column.shape[1]) for column in self.online))
+            for room, column in zip(self._room, self.online, strict=True):
+                room[:start] = column
+        for room, column in zip(self._room, self._table(rows), strict=True):
+            room[start:end] = column
+        self.online = Table(*(room[:end] for room in self._room))
 
     def sample(self, batches: int, offline_rows: int, online_rows: int, generator: torch.Generator) -> Tensor:
         """Draw batches by rows by columns. In each batch the offline rows come first."""
-        parts = [
-            table.index_select(
-                0, torch.randint(len(table), (batches * rows,), generator=generator, device=table.device)
-            ).view(batches, rows, -1)
-            for table, rows in ((self.offline, offline_rows), (self.online, online_rows))
-            if rows
-        ]
+        parts = []
+        for table, count in ((self.offline, offline_rows), (self.online, online_rows)):
+            if count:
+                rows = torch.randint(len(table.targets), (batches * count,), generator=generator, device=self.device)
+                parts.append(self.gather(table, rows).view(batches, count, -1))
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
-    def _fill(self, table: Tensor, data: Transitions) -> None:
-        ends = data.ends
+    def gather(self, table: Table, rows: Tensor) -> Tensor:
+        """Return scaled rows, with their columns in the order of `Batch`."""
+        targets, scaling = table.targets.index_select(0, rows), self._scaling
+        columns = (
+            scaling.observations_in(table.observations.index_select(0, rows)),
+            scaling.actions_in(table.actions.index_select(0, rows)),
+            targets[:, :2],
+            scaling.observations_in(table.next_observations.index_select(0, rows + targets[:, 2].long())),
+        )
+        return torch.cat(columns, dim=1)
+
+    def _table(self, data: Transitions) -> Table:
+        ends, targets = data.ends, np.empty((len(data), 3), dtype=np.float32)
         for start in range(0, len(data), CHUNK):
-            span = slice(start, min(start + CHUNK, len(data)))
-            first = np.arange(span.start, span.stop)
+            first = np.arange(start, min(start + CHUNK, len(data)))
             last = np.minimum(first + self.n_step - 1, ends[np.searchsorted(ends, first)])
             returns = sum(
                 self.gamma**k * (first + k <= last) * data.rewards[np.minimum(first + k, last)]
                 for k in range(self.n_step)
             )
-            columns = (
-                self.scaling.observations_in(data.observations[span]),
-                self.scaling.actions_in(data.actions[span]),
-                self.reward_scale * returns,
-                self.gamma ** (last - first + 1) * ~data.terminals[last],
-                self.scaling.observations_in(data.next_observations[last]),
-            )
-            for target, column in zip(Batch.of(table[span], self.observation_size), columns, strict=True):
-                target.copy_(torch.as_tensor(column))
+            discounts = self.gamma ** (last - first + 1) * ~data.terminals[last]
+            targets[start : start + CHUNK] = np.column_stack([self.reward_scale * returns, discounts, last - first])
+        return Table(*map(self._tensor, (data.observations, data.actions, data.next_observations, targets)))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.require(array, np.float32, ["C", "W"])).to(self.device)

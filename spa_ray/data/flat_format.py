@@ -25,20 +25,19 @@ _SPELLINGS = {
 _ONE_A_ROW = ("rewards", "terminals", "timeouts", "episode_ids")
 
 
-def read_npz(path: Path, name: str) -> Transitions:
+def read_npz(path: Path, name: str, states: bool) -> Transitions:
     """Read the arrays that we know by name. The others, pickles among them, are never opened."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            return from_arrays(arrays, Origin(name))
+            return _pair(_columns(arrays, name, states), Origin(name))
     except UserError:
         raise
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"Cannot read {name} ({error}). Save it again with numpy.savez, as plain arrays.") from error
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], origin: Origin) -> Transitions:
+def _pair(columns: dict[str, np.ndarray], origin: Origin) -> Transitions:
     """Find the episodes' ends and pair each row with the observation that followed it."""
-    columns = _columns(arrays, origin.name)
     observations, never = columns["observations"], np.zeros(len(columns["rewards"]), dtype=bool)
     terminals = columns.get("terminals", never)
     ends = terminals | columns.get("timeouts", never)
@@ -73,38 +72,40 @@ def from_arrays(arrays: Mapping[str, np.ndarray], origin: Origin) -> Transitions
     return data.take(~lost)
 
 
-def _columns(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+def _columns(arrays: Mapping[str, np.ndarray], name: str, states: bool) -> dict[str, np.ndarray]:
     """Pick the arrays, under our names, in our shapes and types."""
-    keys = {ours: key for ours, spellings in _SPELLINGS.items() for key in reversed(spellings) if key in arrays}
+    wanted = {ours: spellings for ours, spellings in _SPELLINGS.items() if states or ours not in ("qpos", "qvel")}
+    keys = {ours: key for ours, spellings in wanted.items() for key in reversed(spellings) if key in arrays}
     for needed in (["observations"], ["actions"], ["rewards"], ["terminals", "timeouts", "episode_ids"]):
         if not keys.keys() & needed:
             raise UserError(f"{name} has no array named {' or '.join(needed)}; it holds {sorted(arrays)}. Add one.")
-    columns = {ours: np.atleast_1d(arrays[key]) for ours, key in keys.items()}
+    columns = {ours: _column(np.atleast_1d(arrays[key]), ours, key, name) for ours, key in keys.items()}
     rows = len(columns["actions"])
-    if not rows:
-        raise UserError(f"{name} holds no steps. Give a log with at least one episode.")
-    if columns["actions"].dtype.kind != "f":
-        raise UserError(
-            f"{name} holds actions of type {columns['actions'].dtype}. spa-ray needs continuous actions, not "
-            "discrete ones: if they are continuous, save them as floats."
-        )
     for ours, column in columns.items():
         if len(column) != rows:
             raise UserError(
                 f"{name} has {len(column):,} rows of {keys[ours]} but {rows:,} of {keys['actions']}. "
                 "Every array needs one row a step."
             )
-        if column.ndim > 3 or (ours in _ONE_A_ROW and column.size != rows):
-            wanted = "one number" if ours in _ONE_A_ROW else "one vector, not an image,"
-            raise UserError(f"{name} has {keys[ours]} of shape {column.shape}. It needs {wanted} a row.")
-        column = column.reshape(rows) if ours in _ONE_A_ROW else column.reshape(rows, -1)
-        if ours in ("terminals", "timeouts"):
-            if len(odd := np.flatnonzero((column != 0) & (column != 1))):
-                raise UserError(f"{name} has {column[odd[0]]} in {keys[ours]} at row {odd[0]}. Flags must be 0 or 1.")
-            column = column.astype(bool)
-        elif ours in ("observations", "actions", "rewards", "next_observations"):
-            column = column.astype(np.float32, copy=False)
-        columns[ours] = column
     if columns.get("next_observations", columns["observations"]).shape != columns["observations"].shape:
         raise UserError(f"In {name}, observations and next_observations differ in width. Give both the same columns.")
     return columns
+
+
+def _column(column: np.ndarray, ours: str, key: str, name: str) -> np.ndarray:
+    if not column.size:
+        raise UserError(f"In {name}, {key} is empty. Give a log with at least one episode.")
+    if ours == "actions" and column.dtype.kind != "f":
+        raise UserError(
+            f"{name} holds actions of type {column.dtype}. spa-ray needs continuous actions, not discrete ones: "
+            "if they are continuous, save them as floats."
+        )
+    if column.ndim > 3 or (ours in _ONE_A_ROW and column.size != len(column)):
+        wanted = "one number" if ours in _ONE_A_ROW else "one vector, not an image,"
+        raise UserError(f"{name} has {key} of shape {column.shape}. It needs {wanted} a row.")
+    column = column.ravel() if ours in _ONE_A_ROW else column.reshape(len(column), -1)
+    if ours in ("terminals", "timeouts"):
+        if len(odd := np.flatnonzero((column != 0) & (column != 1))):
+            raise UserError(f"{name} has {column[odd[0]]} in {key} at row {odd[0]}. Flags must be 0 or 1.")
+        return column.astype(bool)
+    return column if ours in ("episode_ids", "qpos", "qvel") else column.astype(np.float32, copy=False)

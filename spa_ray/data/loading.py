@@ -16,9 +16,12 @@ from spa_ray.errors import UserError
 Source = str | os.PathLike[str]
 
 
-def load_dataset(source: Source | Sequence[Source]) -> Transitions:
-    """Read a Minari id or folder, an `.npz` file, or a list of them, in the file's own units and row order."""
-    parts = [_read(str(name)) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
+def load_dataset(source: Source | Sequence[Source], *, states: bool = True) -> Transitions:
+    """Read a Minari id or folder, an `.npz` file, or a list of them, in the file's own units and row order.
+
+    Without `states`, the simulator's states are left out, which can halve the memory.
+    """
+    parts = [_read(str(name), states) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
     if not parts:
         raise UserError("The list of datasets is empty. Name at least one.")
     for part in parts:
@@ -28,15 +31,15 @@ def load_dataset(source: Source | Sequence[Source]) -> Transitions:
     return replace(concatenate(parts), origin=replace(described, name=" + ".join(part.origin.name for part in parts)))
 
 
-def _read(name: str) -> Transitions:
+def _read(name: str, states: bool) -> Transitions:
     path = Path(name).expanduser()
     if path.is_file() and path.suffix.lower() == ".npz":
-        return read_npz(path, name)
+        return read_npz(path, name, states)
     if path.is_file():
         raise UserError(f"Cannot read {name}: give an .npz file, or a Minari dataset's id or folder.")
     for folder in (path / "data", path, get_dataset_path(name) / "data"):
         if (folder / "metadata.json").is_file():
-            return read_minari(folder, name)
+            return read_minari(folder, name, states)
     if path.is_dir():
         raise UserError(f"The folder {name} is not a Minari dataset. Give the folder that holds data/metadata.json.")
     if path.suffix or path.is_absolute():

@@ -1,33 +1,47 @@
 """Reading a Minari dataset."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import minari
 import numpy as np
 from minari import EpisodeData
 
-from spa_ray.data.transitions import Origin, Transitions, concatenate
-from spa_ray.envs.layout import Layout
+from spa_ray.data.transitions import Origin, Transitions
 from spa_ray.envs.scores import References
 from spa_ray.envs.spaces import action_bounds, layout_of
 from spa_ray.errors import UserError
 
 
-def read_minari(folder: Path, name: str) -> Transitions:
+def read_minari(folder: Path, name: str, states: bool) -> Transitions:
     """Read the dataset whose metadata.json lies in `folder`."""
     try:
         dataset = minari.MinariDataset(folder)
         origin = _origin(dataset, name)
-        assert origin.layout is not None
-        episodes = [_rows(episode, origin.layout, origin) for episode in dataset.iterate_episodes() if len(episode)]
+        episodes = (_rows(episode, origin, states) for episode in dataset.iterate_episodes() if len(episode))
+        return _gather(episodes, dataset.total_steps, origin)
     except UserError:
         raise
     except (OSError, KeyError, ValueError) as error:
         raise UserError(f"Cannot read the Minari dataset {name} ({error}). Download or copy it again.") from error
-    if not episodes:
-        raise UserError(f"{name} holds no steps. Give a dataset with at least one episode.")
-    return concatenate(episodes)
+
+
+def _gather(episodes: Iterator[Transitions], most_rows: int, origin: Origin) -> Transitions:
+    """Join episodes as they are read, so that the data is in memory only once."""
+    columns: dict[str, np.ndarray] = {}
+    end = 0
+    for episode in episodes:
+        arrays = episode.arrays()
+        columns = columns or {name: np.empty_like(a, shape=(most_rows, *a.shape[1:])) for name, a in arrays.items()}
+        if episode.states is None:
+            columns.pop("states", None)
+        for name, column in columns.items():
+            column[end : end + len(episode)] = arrays[name]
+        end += len(episode)
+    if not end:
+        raise UserError(f"{origin.name} holds no steps. Give a dataset with at least one episode.")
+    return Transitions(**columns, origin=origin).take(slice(end))
 
 
 def _origin(dataset: minari.MinariDataset, name: str) -> Origin:
@@ -42,8 +56,9 @@ def _origin(dataset: minari.MinariDataset, name: str) -> Origin:
     )
 
 
-def _rows(episode: EpisodeData, layout: Layout, origin: Origin) -> Transitions:
-    observations, steps = layout.flatten(episode.observations), len(episode)
+def _rows(episode: EpisodeData, origin: Origin, states: bool) -> Transitions:
+    assert origin.layout is not None
+    observations, steps = origin.layout.flatten(episode.observations), len(episode)
     terminals = np.array(episode.terminations, dtype=bool).reshape(steps)
     if len(observations) == steps:
         warnings.warn(
@@ -60,7 +75,7 @@ def _rows(episode: EpisodeData, layout: Layout, origin: Origin) -> Transitions:
     timeouts[-1:] = True
     infos = episode.infos or {}
     # Infos line up with observations only if the one from `reset` is among them.
-    has_states = all(len(infos.get(key, ())) == len(observations) for key in ("qpos", "qvel"))
+    has_states = states and all(len(infos.get(key, ())) == len(observations) for key in ("qpos", "qvel"))
     return Transitions(
         observations=observations[:steps],
         actions=np.asarray(episode.actions, dtype=np.float32).reshape(len(episode), -1)[:steps],

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,10 @@ def reward_scale(rewards: np.ndarray) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Observations are standardised by the log; actions are mapped from their bounds to ±1."""
+    """Observations are standardised by the log; actions are mapped from their bounds to ±1.
+
+    Scaling in works on torch tensors too, if the fields are tensors.
+    """
 
     observation_mean: np.ndarray
     observation_spread: np.ndarray
@@ -42,12 +46,12 @@ class Scaling:
     def action_size(self) -> int:
         return self.action_bounds[0].size
 
-    def observations_in(self, observations: np.ndarray) -> np.ndarray:
+    def observations_in(self, observations: Any) -> Any:
         return (observations - self.observation_mean) / self.observation_spread
 
-    def actions_in(self, actions: np.ndarray) -> np.ndarray:
+    def actions_in(self, actions: Any) -> Any:
         centre, radius = self._centre_and_radius
-        return ((actions - centre) / np.where(radius > 0, radius, 1)).clip(-1, 1)
+        return ((actions - centre) / (radius + (radius == 0))).clip(-1, 1)
 
     def actions_out(self, actions: np.ndarray) -> np.ndarray:
         """Return actions that the env's space contains, whatever the rounding or the noise."""

@@ -1,6 +1,7 @@
 """What `train()` returns. docs/metrics.md explains each entry."""
 
 import math
+import time
 from typing import Any
 
 from spa_ray.collection.campaign import Campaign
@@ -18,6 +19,7 @@ def round_result(campaign: Campaign, stats: dict[str, float], seconds: dict[str,
         "done": campaign.is_done,
         "spa": {
             "phase": "finetune" if campaign.progress.trained_steps else "pretrain",
+            "time": time.time(),
             "updates": campaign.progress.updates,
             "env_steps": ledger.env_steps,
             "eval_steps": ledger.eval_steps,

@@ -15,6 +15,7 @@ from benchmarks.contestants import make_log
 from benchmarks.timing import Contestant, interleave, print_table, ratio, spread, timed
 from spa_ray import SPAConfig, start_ray
 from spa_ray.algorithms.networks import init_mlp
+from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.data.scaling import Scaling
 from spa_ray.envs.specs import Blueprint
 from spa_ray.envs.world import World
@@ -78,7 +79,7 @@ def more_workers(log: Path) -> list[str]:
 
         def one_round() -> None:
             work = campaign.fieldwork(policy, policy, workers)
-            campaign.settle(work, algorithm.crew.begin(work)())
+            campaign.settle(work, algorithm.crew.begin(work, Stopwatch())())
 
         one_round()  # It waits for the workers to start, and holds an evaluation.
         return lambda: 1 / timed(one_round) * len(campaign.harvests[-1].rows)

@@ -12,6 +12,7 @@ from spa_ray import UserError, load_dataset
 from spa_ray.algorithms.rllib.crew import LocalCrew
 from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.scoreboard import Evaluation, Scoreboard
+from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.envs.scores import References
 from spa_ray.envs.world import World
 from spa_ray.settings import make_settings
@@ -39,7 +40,7 @@ def carry_out(data, workers=2, **changes):
     crew.size = workers
     while not campaign.is_done:
         steps, work = campaign.untrained_steps, campaign.fieldwork(policy, policy, workers)
-        campaign.settle(work, work(crew))
+        campaign.settle(work, work.carry_out(crew, Stopwatch()))
         campaign.advance(steps)
         assert campaign.progress.rounds < 200
     return campaign, announced, len(taken)

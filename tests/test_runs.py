@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import lab
 import numpy as np
@@ -137,3 +138,8 @@ def test_without_a_compiler_the_run_says_so(train, monkeypatch, capsys):
         run = train(**{"learner.compile": "auto"})
     assert "uncompiled" in capsys.readouterr().out
     assert run.settings.learner.compile is False
+
+
+def test_the_metrics_page_names_every_metric(train):
+    run, page = train(), (Path(__file__).parent.parent / "docs/metrics.md").read_text(encoding="utf-8")
+    assert [name for name in run.metrics[-1] | run.summary if f"`{name}`" not in page] == []

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from spa_ray.collection.dispatcher import Dispatcher, Order
+from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.planning import Plan, Problem
 from spa_ray.policy import Policy
 from spa_ray.workers.episodes import Exam
@@ -46,13 +47,15 @@ class Fieldwork:
     seed: int
     retry: bool
 
-    def __call__(self, crew: Crew) -> list[Outcome]:
+    def carry_out(self, crew: Crew, watch: Stopwatch) -> list[Outcome]:
         jobs: list[tuple[int, Route | Exam]] = []
         if self.dispatcher and self.order:
             problem = self.order.problem
-            plan = crew.solve(problem, self.strategy, PLANNING_WORK, self.seed) if problem else None
+            with watch("planning"):
+                plan = crew.solve(problem, self.strategy, PLANNING_WORK, self.seed) if problem else None
             routes = self.dispatcher.routes(self.order, plan, self.policy)
             jobs += [(worker, route) for worker, route in enumerate(routes) if route.max_steps]
         if self.exam:
             jobs += enumerate(self.exam.split(crew.size))
-        return crew.run(jobs, self.retry)
+        with watch("workers"):
+            return crew.run(jobs, self.retry)

@@ -104,7 +104,7 @@ class Replay(Section):
     offline_share: Share = 0.125
     """The share of a batch that comes from the log while fine-tuning."""
     n_step: Annotated[Size, Field(le=1000)] = 3
-    """Rewards summed before a target bootstraps. Sparse rewards want about 10."""
+    """Rewards summed before a target bootstraps. Sparse rewards want 5 to 10."""
 
 
 class Learner(Section):

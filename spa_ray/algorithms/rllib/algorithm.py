@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +24,7 @@ from spa_ray.algorithms.rllib.placement import Placement
 from spa_ray.algorithms.rllib.results import round_result
 from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.checkpoints import Checkpoint
+from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.errors import UserError
 from spa_ray.policy import Policy
 from spa_ray.seeding import derive_seed
@@ -58,7 +58,7 @@ class SPA(PlainCheckpoints, Algorithm):
         self.task = task or prepare(config.to_settings(), spec=config.env_spec())
         self.campaign = Campaign(self.task)
         self.stats: dict[str, float] = {}
-        self.seconds: dict[str, float] = {}
+        self._watch = Stopwatch()
         self._evaluate_every = config.evaluation_interval
         start_ray(self.task.settings.resources.address)
         super().__init__(self._complete(config).update_from_dict(tune_entries), **kwargs)
@@ -80,7 +80,7 @@ class SPA(PlainCheckpoints, Algorithm):
 
     def training_step(self) -> None:
         campaign, before = self.campaign, self.campaign.progress.updates
-        self.seconds = {"updates": 0.0, "scoring": 0.0, "waiting": 0.0}
+        self._watch = Stopwatch()
         if campaign.pretraining_left:
             self._pretrain(min(campaign.pretraining_left, PRETRAIN_BLOCK))
         self.crew.check_started()
@@ -89,7 +89,7 @@ class SPA(PlainCheckpoints, Algorithm):
             self._round()
 
     def step(self) -> dict[str, Any]:
-        result = super().step() | round_result(self.campaign, self.stats, self.seconds)
+        result = super().step() | round_result(self.campaign, self.stats, self._watch.seconds)
         if self._evaluate_every and (self.iteration + 1) % self._evaluate_every == 0:
             result["evaluation"] = self.evaluate()
         return result
@@ -157,15 +157,18 @@ class SPA(PlainCheckpoints, Algorithm):
         campaign, progress, finetune = self.campaign, self.campaign.progress, self.settings.finetune
         steps, seed = campaign.untrained_steps, derive_seed(self.settings.seed, "finetune", progress.rounds)
         updates, policies = steps * finetune.updates_per_step, self._policies()
-        work = self._timed("scoring", lambda: campaign.fieldwork(*policies, self.crew.size))
-        wait = self.crew.begin(work)
+        with self._watch("scoring"):
+            work = campaign.fieldwork(*policies, self.crew.size)
+        wait = self.crew.begin(work, self._watch)
         if steps and not progress.trained_steps:
             value_updates = finetune.value_updates if finetune.method == "spa" else 0
             self._learn(lambda learner: learner.trainer.begin_finetuning(value_updates, seed))
         if steps:
             self._learn(lambda learner: learner.trainer.finetune(finetune.method, updates, finetune.eta, seed))
 
-        harvest, is_best = campaign.settle(work, self._timed("waiting", wait))
+        with self._watch("waiting"):
+            outcomes = wait()
+        harvest, is_best = campaign.settle(work, outcomes)
         if is_best:
             self._on_learner(lambda learner: learner.set_best(policies[0].actor))
         if harvest:
@@ -173,16 +176,11 @@ class SPA(PlainCheckpoints, Algorithm):
         campaign.advance(steps)
 
     def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
-        stats = self._timed("updates", lambda: self._on_learner(block))
+        with self._watch("updates"):
+            stats = self._on_learner(block)
         self.stats = self.stats | (stats or {})
         if not all(map(math.isfinite, self.stats.values())):
             raise UserError(f"Training diverged: {self.stats}. Lower learner.learning_rate, in a new run.")
-
-    def _timed(self, name: str, function: Callable[[], T]) -> T:
-        start = time.perf_counter()
-        result = function()
-        self.seconds[name] += time.perf_counter() - start
-        return result
 
     def _policies(self) -> tuple[Policy, Policy]:
         current, best = self._on_learner(SPALearner.actors)

@@ -9,7 +9,8 @@ import ray
 from ray.exceptions import RayActorError, RayTaskError
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
-from spa_ray.collection.fieldwork import Crew, Outcome
+from spa_ray.collection.fieldwork import Fieldwork, Outcome
+from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.errors import UserError
 from spa_ray.planning import Plan, Problem
 from spa_ray.planning.service import Planner, start_planner
@@ -17,8 +18,6 @@ from spa_ray.workers.runner import Job, SPAEnvRunner
 
 MOST_DEATHS = 3
 """A worker that dies this often in a row ends the run."""
-
-Work = Callable[[Crew], list[Outcome]]
 
 
 class Runners(EnvRunnerGroup):
@@ -47,8 +46,8 @@ class LocalCrew(Planner):
     def check_started(self) -> None:
         """The env was built in this process when the inputs were checked."""
 
-    def begin(self, work: Work) -> Callable[[], list[Outcome]]:
-        return lambda: work(self)
+    def begin(self, work: Fieldwork, watch: Stopwatch) -> Callable[[], list[Outcome]]:
+        return lambda: work.carry_out(self, watch)
 
     def run(self, jobs: list[tuple[int, Job]], retry: bool) -> list[Outcome]:
         return [Outcome(worker, job, self._runner.sample(job=job), 0) for worker, job in jobs]
@@ -78,9 +77,9 @@ class RemoteCrew:
             ) from error
         self._starting = []
 
-    def begin(self, work: Work) -> Callable[[], list[Outcome]]:
+    def begin(self, work: Fieldwork, watch: Stopwatch) -> Callable[[], list[Outcome]]:
         """Set the work going, and return a function that waits for it."""
-        return self._thread.submit(work, self).result
+        return self._thread.submit(work.carry_out, self, watch).result
 
     def solve(self, problem: Problem, strategy: str, work: float, seed: int) -> Plan:
         assert self._planner is not None

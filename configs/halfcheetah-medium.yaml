@@ -1,0 +1,4 @@
+# Fetch the data first: minari download mujoco/halfcheetah/medium-v0
+dataset: mujoco/halfcheetah/medium-v0
+pretrain: {updates: 1e6}
+finetune: {env_steps: 3e5}

@@ -1,0 +1,7 @@
+# Fetch the data first: minari download D4RL/pointmaze/large-v2
+dataset: D4RL/pointmaze/large-v2
+pretrain: {updates: 1e6}
+finetune: {env_steps: 3e5, eta: 0.1}
+collect: {noise: 0.6, noise_hold: 10}
+replay: {n_step: 5, offline_share: 0.5}
+learner: {gamma: 0.995}

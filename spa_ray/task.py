@@ -96,7 +96,8 @@ def prepare(settings: Settings, data: Transitions | None = None, spec: EnvSpec |
     check_actions(data, bounds, spec.id if spec else "its action space")
     if data.states is not None and data.states.shape[1] != (site and site.state_size):
         data = replace(data, states=None)
-    return Task(settings, data, layout, Scaling(*standardiser(data.observations), bounds), site, references)
+    data = replace(data, origin=replace(origin, layout=layout))
+    return Task(settings, data, layout, Scaling(*standardiser(data.observations, layout), bounds), site, references)
 
 
 def _plans(settings: Settings) -> bool:

@@ -10,6 +10,7 @@ from rows import random_rows
 
 from spa_ray.data.buffer import Batch, ReplayBuffer
 from spa_ray.data.scaling import Scaling, reward_scale, standardiser
+from spa_ray.envs.layout import Layout, Part
 
 PLAIN = Scaling(np.zeros(3, np.float32), np.ones(3, np.float32), np.float32([[-1, -1], [1, 1]]))
 
@@ -50,6 +51,11 @@ def test_columns_of_any_scale_are_standardised_and_constant_ones_left_alone():
     assert Scaling(*standardiser(rows), PLAIN.action_bounds).observations_in(rows) == pytest.approx(
         np.array([[-1, -1, 0], [1, 1, 0]]), abs=1e-5
     )
+
+
+def test_a_goal_is_scaled_like_the_position():
+    layout = Layout((Part(("achieved_goal",), (1,)), Part(("desired_goal",), (1,)), Part(("speed",), (1,))))
+    assert standardiser(np.array([[0, 5.0, 0], [8, 5.5, 0.5]]), layout)[1].tolist() == [4, 4, 0.25]
 
 
 def test_lopsided_actions_are_scaled_in_and_out():

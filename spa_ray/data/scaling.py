@@ -6,15 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from spa_ray.envs.layout import Layout
+
 CHUNK = 65_536
 """Rows handled at a time, so that no temporary is as large as the dataset."""
 
 
-def standardiser(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and spread. A constant column gets a spread of 1."""
+def standardiser(rows: np.ndarray, layout: Layout | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and spread. A constant column gets a spread of 1.
+
+    A goal gets at least the spread of the position that it is for. Otherwise the jitter of a fixed goal would
+    count as much as where the agent is.
+    """
     mean = rows.mean(axis=0, dtype=np.float64)
     squares = sum(np.square(rows[i : i + CHUNK] - mean).sum(axis=0) for i in range(0, len(rows), CHUNK))
     spread = np.sqrt(squares / len(rows))
+    if layout:
+        goal, position = layout.columns("desired_goal"), layout.columns("achieved_goal")
+        if len(goal) == len(position):
+            spread[goal] = np.maximum(spread[goal], spread[position])
     constant = spread <= np.finfo(np.float32).eps * np.abs(mean) + 1e-12
     return mean.astype(np.float32), np.where(constant, 1, spread).astype(np.float32)
 

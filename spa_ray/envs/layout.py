@@ -42,10 +42,9 @@ class Layout:
         return ", ".join(f"{'.'.join(keys)} {shape}".strip() for keys, shape in self.parts)
 
     def columns(self, *keys: str) -> list[int]:
-        """Return where one part lies in the flat row."""
-        index = [part.keys for part in self.parts].index(keys)
-        start = Layout(self.parts[:index]).size
-        return list(range(start, start + math.prod(self.parts[index].shape)))
+        """Return where one part lies in the flat row; nowhere, if there is no such part."""
+        owners = [part.keys for part in self.parts for _ in range(math.prod(part.shape))]
+        return [column for column, owner in enumerate(owners) if owner == keys]
 
     def flatten(self, observation: Any) -> np.ndarray:
         """Copy one observation, or a batch of them, into float32 rows."""

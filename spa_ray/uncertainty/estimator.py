@@ -17,7 +17,7 @@ class Estimator(ABC):
     """Scores observations, standardised by the first data that it was given."""
 
     def __init__(self, data: Transitions) -> None:
-        self._mean, self._spread = standardiser(data.observations)
+        self._mean, self._spread = standardiser(data.observations, data.origin.layout)
         self._layout = data.origin.layout
 
     def __call__(self, observations: Any, episodes: np.ndarray | None = None) -> np.ndarray:

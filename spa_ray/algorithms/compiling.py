@@ -62,4 +62,6 @@ class InPlace:
         examples: list[Any] = [*self._tensors, *(tensor.clone() for tensor in inputs)]
         decompositions = onednn.rewrites(examples[0].device)
         graph = make_fx(lambda *tensors: self._apply(*tensors), decompositions, tracing_mode="fake")(*examples)
-        return inductor.compile(graph, examples, options={"size_asserts": False, "compile_threads": 1})
+        # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
+        options = {"config_patches": {"size_asserts": False, "compile_threads": 1}}
+        return inductor.standalone_compile(graph, examples, dynamic_shapes="from_example_inputs", options=options)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from spa_ray.algorithms import onednn
+from spa_ray.algorithms import products
 
 Step = Callable[..., tuple[Any, dict[str, Tensor]]]
 
@@ -60,7 +60,7 @@ class InPlace:
         from torch.fx.experimental.proxy_tensor import make_fx
 
         examples: list[Any] = [*self._tensors, *(tensor.clone() for tensor in inputs)]
-        decompositions = onednn.rewrites(examples[0].device)
+        decompositions = products.rewrites(examples[0].device)
         graph = make_fx(lambda *tensors: self._apply(*tensors), decompositions, tracing_mode="fake")(*examples)
         # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
         options = {"config_patches": {"size_asserts": False, "compile_threads": 1}}

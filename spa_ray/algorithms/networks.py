@@ -24,10 +24,10 @@ def init_mlp(sizes: Sequence[int], generator: torch.Generator, layer_norm: bool 
 
 
 def mlp(params: Params, x: Tensor, precision: torch.dtype | None = None) -> Tensor:
-    """Apply a ReLU network. Only the products between hidden layers, most of the work, use `precision`."""
+    """Apply a ReLU network. Only the products that feed hidden layers use `precision`; the output keeps its own."""
     last = sum(name.startswith("weight") for name in params) - 1
     for i in range(last):
-        dtype = precision if precision and i > 0 else x.dtype
+        dtype = precision or x.dtype
         x = (x.to(dtype) @ params[f"weight{i}"].to(dtype)).to(x.dtype) + params[f"bias{i}"]
         if f"gain{i}" in params:
             x = functional.layer_norm(x, x.shape[-1:], params[f"gain{i}"], params[f"shift{i}"])

@@ -125,7 +125,7 @@ class Learner(Section):
     reward_scale: Positive | None = None
     """Multiplies rewards for the critics only. Null brings the log's largest to between 0.1 and 10."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the products between hidden layers. `auto` takes bfloat16 on a CPU that has it natively."""
+    """Of the products that feed hidden layers. `auto` takes bfloat16 on a CPU that has it natively."""
     compile: Literal["auto"] | bool = "auto"
     """`auto` compiles the update if there is a C++ compiler. False runs the same function as it is, for debugging."""
     threads: Size = 1

@@ -1,7 +1,4 @@
-"""Sending a compiled update's float32 products to oneDNN.
-
-On x86 torch sends them to MKL, which on AMD processors reaches half the speed.
-"""
+"""Sending each float32 product of a compiled update to the routine that is fastest for its shape."""
 
 import platform
 from collections.abc import Callable
@@ -10,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-SHORTEST = 16
-"""Products that sum fewer terms than this do not repay oneDNN's cost per call."""
+THIN = 64
+"""A product with a side shorter than this does not repay oneDNN's cost per call."""
 
 # An operator of our own, because torch's compiler accepts oneDNN's only with constant weights.
 _library = torch.library.Library("spa_ray", "DEF")
@@ -27,4 +24,10 @@ def rewrites(device: torch.device) -> dict[Any, Callable[..., Any]]:
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.ops.spa_ray.product(a, b) if a.dtype == torch.float32 and len(b) >= SHORTEST else NotImplemented
+    if a.dtype != torch.float32:
+        return NotImplemented
+    if min(*a.shape, *b.shape) >= THIN:  # torch would call MKL, which on AMD processors reaches half the speed.
+        return torch.ops.spa_ray.product(a, b)
+    if b.shape[1] < min(len(a), THIN):  # MKL is several times faster on a wide result than on a tall one.
+        return (b.T @ a.T).T
+    return NotImplemented

@@ -63,5 +63,6 @@ class InPlace:
         decompositions = products.rewrites(examples[0].device)
         graph = make_fx(lambda *tensors: self._apply(*tensors), decompositions, tracing_mode="fake")(*examples)
         # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
-        options = {"config_patches": {"size_asserts": False, "compile_threads": 1}}
+        patches = {"size_asserts": False, "compile_threads": 1, "cpp.threads": torch.get_num_threads()}
+        options = {"config_patches": patches}
         return inductor.standalone_compile(graph, examples, dynamic_shapes="from_example_inputs", options=options)

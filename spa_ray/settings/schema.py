@@ -128,8 +128,8 @@ class Learner(Section):
     """Of the products that feed hidden layers. `auto` takes bfloat16 on a CPU that has it natively."""
     compile: Literal["auto"] | bool = "auto"
     """`auto` compiles the update if there is a C++ compiler. False runs the same function as it is, for debugging."""
-    threads: Size = 1
-    """CPU threads for the update."""
+    threads: Literal["auto"] | Size = "auto"
+    """CPU threads for the update. `auto` takes 2 if four CPUs are free beside the workers', but not in a Tune trial."""
 
 
 class Checkpoint(Section):

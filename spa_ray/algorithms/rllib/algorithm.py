@@ -61,6 +61,7 @@ class SPA(PlainCheckpoints, Algorithm):
         self._watch = Stopwatch()
         self._evaluate_every = config.evaluation_interval
         start_ray(self.task.settings.resources.address)
+        self._place = Placement.here(self.task.settings.resources)
         super().__init__(self._complete(config).update_from_dict(tune_entries), **kwargs)
 
     def setup(self, config: SPAConfig) -> None:
@@ -71,6 +72,8 @@ class SPA(PlainCheckpoints, Algorithm):
         super().setup(config)
         self.env_runner_group = runners
         settings, data, scaling = self.task.settings, self.task.data, self.task.scaling
+        if settings.learner.threads == "auto":
+            settings = make_settings(settings, {"learner.threads": self._place.threads})
         self.device, precision, compiled = self._on_learner(lambda learner: learner.load(settings, data, scaling))
         if settings.learner.compile and not compiled:
             warnings.warn(
@@ -202,7 +205,7 @@ class SPA(PlainCheckpoints, Algorithm):
     def _complete(self, config: SPAConfig) -> SPAConfig:
         """Fill in what RLlib needs to build the runners and the learner."""
         task, settings = self.task, self.task.settings
-        place, (low, high) = Placement.here(settings.resources), task.scaling.action_bounds
+        place, (low, high) = self._place, task.scaling.action_bounds
         config.settings(**flatten(settings))
         config.runner_env = (task.site.blueprint, task.layout) if task.site else None
         config.evaluation(evaluation_interval=None, evaluation_num_env_runners=0)  # Evaluation is a job for any worker.

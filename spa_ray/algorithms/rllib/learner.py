@@ -55,7 +55,7 @@ class SPALearner(TorchLearner):
                 target_noise_clip=learner.target_noise_clip,
                 precision=torch.bfloat16 if precision == "bfloat16" else None,
             ),
-            Schedule(replay.batch_size, replay.offline_share, learner.policy_delay, compiled, learner.threads),
+            Schedule(replay.batch_size, replay.offline_share, learner.policy_delay, compiled, int(learner.threads)),
         )
         return str(self.device), precision, compiled
 

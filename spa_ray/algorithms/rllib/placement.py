@@ -1,9 +1,10 @@
 """How much of the cluster the learner and the workers ask for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ray
 import torch
+from ray._private.utils import get_num_cpus
 from ray.tune import PlacementGroupFactory
 
 from spa_ray.errors import UserError
@@ -11,6 +12,8 @@ from spa_ray.settings.schema import Resources
 
 SHARED_CPU = 0.01
 """What a worker reserves when there is no CPU for each. Asking for more than exists would wait for ever."""
+ROOM_FOR_THREADS = 4
+"""The free CPUs that a second thread needs. Threads wait for each other, so on a busy core two are slower than one."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Placement:
     workers: int
     cpus_per_worker: float
     gpus: float
+    threads: int = 1
     remote_learner: bool = False
 
     @classmethod
@@ -38,10 +42,12 @@ class Placement:
         wish = cls.request(resources, offered)
         own_node = ray.get_runtime_context().get_node_id()
         elsewhere = any(node["Resources"].get("GPU") for node in ray.nodes() if node["NodeID"] != own_node)
+        free = min(offered["CPU"] - resources.workers, get_num_cpus())
+        wish = replace(wish, threads=2 if free >= ROOM_FOR_THREADS else 1)
         if not wish.gpus or torch.cuda.is_available():
             return wish
         # Ray may count a GPU on this machine that a CPU build of torch cannot use.
-        return cls(wish.workers, wish.cpus_per_worker, wish.gpus if elsewhere else 0, remote_learner=elsewhere)
+        return replace(wish, gpus=wish.gpus if elsewhere else 0, remote_learner=elsewhere)
 
     def bundles(self) -> PlacementGroupFactory:
         return PlacementGroupFactory([{"CPU": 0.9, "GPU": self.gpus}] + [{"CPU": self.cpus_per_worker}] * self.workers)

@@ -62,7 +62,8 @@ class InPlace:
         examples: list[Any] = [*self._tensors, *(tensor.clone() for tensor in inputs)]
         decompositions = products.rewrites(examples[0].device)
         graph = make_fx(lambda *tensors: self._apply(*tensors), decompositions, tracing_mode="fake")(*examples)
-        # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
-        patches = {"size_asserts": False, "compile_threads": 1, "cpp.threads": torch.get_num_threads()}
+        compilers = 1 if examples[0].is_cuda else min(os.cpu_count() or 1, 8)  # On a GPU, more would start processes.
+        patches = {"size_asserts": False, "compile_threads": compilers, "cpp.threads": torch.get_num_threads()}
         options = {"config_patches": patches}
+        # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
         return inductor.standalone_compile(graph, examples, dynamic_shapes="from_example_inputs", options=options)

@@ -8,6 +8,7 @@ collect:
   noise: 0.6      # A point mass goes nowhere on noise that changes at every step.
   noise_hold: 10
 evaluation: {every: 5000, episodes: 30}
+network: {hidden: [128, 128]}
 # The only reward lies hundreds of steps from most starts. These carry it back along the logged corridors quickly.
 replay: {n_step: 5, offline_share: 0.5}
 learner: {gamma: 0.995, tau: 0.02, learning_rate: 1e-3}

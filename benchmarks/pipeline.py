@@ -17,8 +17,8 @@ from spa_ray import SPAConfig, start_ray
 from spa_ray.algorithms.networks import init_mlp
 from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.data.scaling import Scaling
+from spa_ray.envs.seat import Seat
 from spa_ray.envs.specs import Blueprint
-from spa_ray.envs.world import World
 from spa_ray.planning.costs import Tariff
 from spa_ray.policy import Policy
 from spa_ray.workers.rollouts import Route
@@ -44,10 +44,10 @@ def whole_runs(log: Path, rounds: int = 3) -> list[list[str]]:
 
 
 def one_worker(steps: int = 10_000) -> list[str]:
-    world, env = World(Blueprint.of(gym.spec("Hopper-v5"), {}, None)), gym.make("Hopper-v5")
+    seat, env = Seat(Blueprint.of(gym.spec("Hopper-v5"), {}, None), None, timeout=60, rebuilds=0), gym.make("Hopper-v5")
     actor = {name: p.numpy() for name, p in init_mlp([11, 256, 256, 3], torch.Generator().manual_seed(0)).items()}
     mean, deviation = np.zeros(11, np.float32), np.ones(11, np.float32)
-    policy = Policy(actor, Scaling(mean, deviation, world.action_bounds), world.layout)
+    policy = Policy(actor, Scaling(mean, deviation, seat.world.action_bounds), seat.world.layout)
     route = Route(policy, Tariff("l2", [0]), np.zeros(1), None, 1000, steps, steps, math.inf, 0.1, 1, seed=0)
 
     def bare() -> None:
@@ -61,9 +61,7 @@ def one_worker(steps: int = 10_000) -> list[str]:
             if terminated or truncated:
                 observation, _ = env.reset()
 
-    rates = interleave(
-        {"ours": lambda: steps / timed(lambda: route.run(world)), "bare": lambda: steps / timed(bare)}, 7
-    )
+    rates = interleave({"ours": lambda: steps / timed(lambda: route.run(seat)), "bare": lambda: steps / timed(bare)}, 7)
     return row("A worker's steps ÷ a bare Gymnasium loop, on Hopper", rates["ours"], rates["bare"])
 
 

@@ -7,13 +7,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import spa_ray
 from spa_ray.errors import UserError, suggest
 
 _COMMANDS = {
     "demo": "make a maze dataset with the goal's corner missing, then learn to reach the goal within a budget",
+    "inspect": "describe a dataset, and check it against its env as `train` would",
     "train": "pre-train on a dataset and fine-tune in its env; repeat the command to resume",
     "evaluate": "run the policy of a run on new episodes",
+    "export": "write the policy of a run as an ONNX file, with its scaling inside",
 }
+_READS_DATA = ("env", "env_kwargs", "data")
+"""The settings, and groups of them, that the help of `inspect` shows."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,6 +37,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> None:
+    namespace, unknown = _parser(arguments).parse_known_args(arguments)
+    options = vars(namespace)
+    command = options.pop("command")
+    if "config" in options:
+        options = _read_settings(options, unknown)
+    elif unknown:
+        raise UserError(
+            f"{command} does not take {unknown[0]}.{suggest(unknown[0], (f'--{name}' for name in options))}"
+        )
+
+    if command == "demo":
+        from spa_ray.runs.demo import demo
+
+        demo(**options)
+    elif command == "evaluate":
+        from spa_ray.runs.display import Display
+
+        Display().evaluation(spa_ray.evaluate(**options))
+    elif command == "export":
+        print(spa_ray.export(**options))
+    else:
+        getattr(spa_ray, command)(**options)
+
+
+def _parser(arguments: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="spa-ray", description="Turn logged data and a limited budget of new interaction into a better policy."
     )
@@ -40,59 +70,50 @@ def _run(arguments: list[str]) -> None:
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, text in _COMMANDS.items()
     }
-    commands["evaluate"].add_argument("run", help="the run's folder")
-    commands["evaluate"].add_argument("--episodes", type=int, metavar="N", help="default: as many as in training")
-    if arguments[:1] in (["demo"], ["train"]):
-        _add_settings(commands[arguments[0]], show_defaults=arguments[0] == "train")
-    namespace, unknown = parser.parse_known_args(arguments)
-    options = vars(namespace)
-    command = options.pop("command")
-    if command == "evaluate":
-        if unknown:
-            raise UserError(f"evaluate does not take {unknown[0]}.{suggest(unknown[0], ['--episodes'])}")
-        _evaluate(**options)
-    else:
-        _train(command, options, unknown)
+    for name in ("demo", "inspect", "train"):
+        commands[name].add_argument("--config", metavar="FILE", help="a YAML file of settings, which flags override")
+    for name in ("demo", "train"):
+        commands[name].usage = "%(prog)s [--config FILE] [--dry-run] [--SETTING VALUE ...]"
+        commands[name].add_argument("--dry-run", action="store_true", help="check the inputs and print the bill")
+    commands["inspect"].usage = "%(prog)s [DATASET ...] [--config FILE] [--env ID] [--data.SETTING VALUE ...]"
+    commands["inspect"].add_argument("sources", nargs="*", metavar="DATASET", help="default: that of --config")
+    commands["inspect"].add_argument("--dropped", metavar="FILE", help="list every dropped row in this CSV file")
+    for name in ("evaluate", "export"):
+        commands[name].add_argument("run", help="the run's folder")
+    commands["export"].add_argument("file", help="the ONNX file to write")
+    evaluate = commands["evaluate"].add_argument
+    evaluate("--episodes", type=int, metavar="N", help="default: as many as in training")
+    evaluate("--baseline", metavar="MODULE:FUNCTION", help="a controller to compare with, on the same episodes")
+    evaluate("--video", metavar="FILE", help="film the first episode, as .mp4 or .gif")
+    evaluate("--env", metavar="ID", help="default: the env of the run")
+    if arguments[:1] in (["demo"], ["inspect"], ["train"]):
+        _add_settings(commands[arguments[0]], arguments)
+    return parser
 
 
-def _add_settings(parser: argparse.ArgumentParser, show_defaults: bool) -> None:
+def _add_settings(parser: argparse.ArgumentParser, arguments: list[str]) -> None:
     from spa_ray.settings.manual import default, meaning
     from spa_ray.settings.schema import FIELDS
+    from spa_ray.settings.sources import is_setting
 
-    parser.usage = "%(prog)s [--config FILE] [--dry-run] [--SETTING VALUE ...]"
-    parser.add_argument("--config", metavar="FILE", help="a YAML file of settings, which flags override")
-    parser.add_argument("--dry-run", action="store_true", help="check the inputs and print the bill")
-    group = parser.add_argument_group("settings")
-    for name in FIELDS:
-        text = meaning(name) + (f" [{default(name)}]" if show_defaults else "")
-        group.add_argument(
-            f"--{name}", metavar="X", action="append", default=argparse.SUPPRESS, help=text.replace("%", "%%")
-        )
+    group, command = parser.add_argument_group("settings"), arguments[0]
+    typed = (argument[2:].partition("=")[0] for argument in arguments if argument.startswith("--"))
+    for name in dict.fromkeys([*FIELDS, *filter(is_setting, typed)]):
+        text = argparse.SUPPRESS
+        if name in FIELDS and (command != "inspect" or name.partition(".")[0] in _READS_DATA):
+            text = meaning(name).replace("%", "%%") + ("" if command == "demo" else f" [{default(name)}]")
+        group.add_argument(f"--{name}", metavar="X", action="append", default=argparse.SUPPRESS, help=text)
 
 
-def _train(command: str, options: dict[str, Any], unknown: list[str]) -> None:
-    from spa_ray.settings.sources import parse_flag, unknown_setting
+def _read_settings(options: dict[str, Any], unknown: list[str]) -> dict[str, Any]:
+    from spa_ray.settings.sources import is_setting, parse_flag, unknown_setting
 
     if unknown and unknown[0].startswith("--"):
         raise unknown_setting(unknown[0].removeprefix("--").partition("=")[0])
     if unknown:
         raise UserError(f'{unknown[0]} follows no flag. Write `--name value`, and a list as `--name "[1, 2]"`.')
-    config, dry_run = options.pop("config"), options.pop("dry_run")
-    if len(options.get("dataset", ())) > 1:
-        raise UserError('--dataset is given twice. To train on several, write --dataset "[first, second]".')
-    settings = {name: parse_flag(name, texts[-1]) for name, texts in options.items()}
-    if command == "demo":
-        from spa_ray.runs.demo import demo
-
-        demo(config, dry_run=dry_run, **settings)
-    else:
-        from spa_ray.runs.training import train
-
-        train(config, dry_run=dry_run, **settings)
-
-
-def _evaluate(run: str, episodes: int | None) -> None:
-    from spa_ray.runs.display import Display
-    from spa_ray.runs.evaluation import evaluate
-
-    Display().evaluation(evaluate(run, episodes))
+    sources = options.pop("sources", None)
+    if len(options.get("dataset", ())) + bool(sources) > 1:
+        raise UserError('The dataset is given twice. For several, write --dataset "[first, second]".')
+    read = {name: parse_flag(name, given[-1]) if is_setting(name) else given for name, given in options.items()}
+    return read | {"dataset": sources} if sources else read

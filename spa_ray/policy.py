@@ -23,6 +23,9 @@ class Policy:
     actor: Arrays
     scaling: Scaling
     layout: Layout
+    observation_names: tuple[str, ...] = ()
+    """With `action_names`, the columns of the table that it was trained on, if it was."""
+    action_names: tuple[str, ...] = ()
 
     def __call__(self, observation: Any) -> np.ndarray:
         return self.act(self.layout.flatten(observation))
@@ -30,19 +33,21 @@ class Policy:
     def act(self, rows: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         """Act on flat rows. `noise` is added while actions are still scaled to ±1."""
         x = self.scaling.observations_in(rows)
-        *hidden, (last_weight, last_bias) = self._layers
+        *hidden, (last_weight, last_bias) = self.layers
         for weight, bias in hidden:
             x = np.maximum(x @ weight + bias, 0)
         x = np.tanh(x @ last_weight + last_bias)
         return self.scaling.actions_out(x if noise is None else x + noise)
 
     @cached_property
-    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each layer's weight and bias."""
         return [(self.actor[f"weight{i}"], self.actor[f"bias{i}"]) for i in range(len(self.actor) // 2)]
 
     def save(self, path: Path) -> None:
         arrays = prefixed("actor", self.actor) | prefixed("scaling", asdict(self.scaling))
-        write_atomically(path, pack(arrays, {"format": 1, "layout": self.layout.parts}))
+        names = {"observation_names": self.observation_names, "action_names": self.action_names}
+        write_atomically(path, pack(arrays, {"format": 1, "layout": self.layout.parts} | names))
 
 
 def load_policy(run: str | os.PathLike[str]) -> Policy:
@@ -54,4 +59,6 @@ def load_policy(run: str | os.PathLike[str]) -> Policy:
     arrays, facts = unpack(file)
     if "layout" not in facts:
         raise UserError(f"{file} is not a policy. Give a run's folder, or the {POLICY_FILE} in it.")
-    return Policy(group("actor", arrays), Scaling(**group("scaling", arrays)), Layout.from_json(facts["layout"]))
+    scaling, layout = Scaling(**group("scaling", arrays)), Layout.from_json(facts["layout"])
+    names = tuple(facts["observation_names"]), tuple(facts["action_names"])
+    return Policy(group("actor", arrays), scaling, layout, *names)

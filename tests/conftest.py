@@ -1,3 +1,5 @@
+import os
+
 import gymnasium as gym
 import lab
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 from helpers import write_minari
 from hypothesis import settings
 
+os.environ["HF_HUB_OFFLINE"] = "1"  # No test downloads anything, except from a server of its own.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

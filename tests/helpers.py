@@ -8,6 +8,8 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from spa_ray.policy import Policy
+from spa_ray.settings import make_settings
+from spa_ray.task import prepare
 
 TESTS = Path(__file__).parent
 
@@ -44,7 +46,7 @@ def random_policy(scaling, layout, gain=0.3):
     return Policy(actor | {f"bias{i}": np.zeros(sizes[i + 1], np.float32) for i in range(2)}, scaling, layout)
 
 
-def write_minari(folder, env, episodes, states=False, action_scale=1.0, edit=lambda episode: episode):
+def write_minari(folder, env, episodes, states=False, action_scale=1.0, edit=lambda episode: episode, form="hdf5"):
     """Log random actions as a Minari dataset, and return the episodes."""
     env.action_space.seed(0)
     buffers = []
@@ -69,8 +71,32 @@ def write_minari(folder, env, episodes, states=False, action_scale=1.0, edit=lam
         if states:
             episode["infos"] = {"qpos": np.array([i[0] for i in infos]), "qvel": np.array([i[1] for i in infos])}
         buffers.append(EpisodeBuffer(**edit(episode)))
-    folder.mkdir(parents=True)
-    storage = MinariStorage.new(folder / "data", env.observation_space, env.action_space, env.spec)
-    storage.update_metadata({"dataset_id": "test/log-v0", "minari_version": minari.__version__})
-    storage.update_episodes(buffers)
+    store_minari(folder, buffers, env.observation_space, env.action_space, env.spec, form)
     return buffers
+
+
+def store_minari(folder, buffers, observation_space, action_space, spec=None, form="hdf5", **metadata):
+    folder.mkdir(parents=True)
+    storage = MinariStorage.new(folder / "data", observation_space, action_space, spec, form)
+    storage.update_metadata({"dataset_id": "test/log-v0", "minari_version": minari.__version__} | metadata)
+    storage.update_episodes(buffers)
+
+
+def flat_log(env, episodes, seed=0):
+    """Return the arrays of an .npz log of uniformly random actions."""
+    rows = []
+    env.action_space.seed(seed)
+    for episode in range(episodes):
+        (observation, _), over = env.reset(seed=seed + episode), False
+        while not over:
+            action = env.action_space.sample()
+            following, reward, terminated, truncated, _ = env.step(action)
+            rows.append((observation, action, reward, following, terminated, truncated))
+            observation, over = following, terminated or truncated
+    names = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
+    return {name: np.array(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
+
+
+def checked(dataset, **settings):
+    """Run the checks that `train` runs first."""
+    return prepare(make_settings(settings), dataset)

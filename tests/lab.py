@@ -1,5 +1,6 @@
 """A user's own env: lopsided action bounds, observations of unlike scales, and a known optimum."""
 
+import ctypes
 import os
 import time
 from pathlib import Path
@@ -46,6 +47,57 @@ class Tanks(gym.Env):
         return np.append(self.levels, 0) * SCALE + OFFSET
 
 
+class SettableTanks(Tanks):
+    position_columns = (0,)
+
+    def get_simulator_state(self):
+        return self.levels
+
+    def set_simulator_state(self, state):
+        self.levels = state
+        return self._observe()
+
+    def state_from_observation(self, observation):
+        return (observation - OFFSET)[:2] / SCALE[:2]
+
+
+class OfferingTanks(SettableTanks):
+    def sample_start(self, rng):
+        return rng.uniform(1.5, 2, 2)
+
+
+class FaultyTanks(Tanks):
+    """Fails at its `after`-th step while the file `broken` exists. Each live env holds a file in the folder `seats`."""
+
+    def __init__(self, how, broken, seats, after=1, once=False, licences=1, tally=None):
+        super().__init__(tally=tally)
+        self.how, self.broken, self.after, self.once, self.steps = how, Path(broken), after, once, 0
+        self.seat = Path(seats) / f"{os.getpid()}-{id(self)}"
+        self.seat.touch()
+        if len(list(Path(seats).iterdir())) > licences:
+            Path(seats).with_name("too many").touch()
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.steps += 1
+        if self.steps >= self.after and (_take(self.broken) if self.once else self.broken.exists()):
+            if self.how == "raise":
+                raise RuntimeError("the valve is stuck")
+            if self.how == "native hang":
+                self.seat.unlink()
+                ctypes.PyDLL(None).pthread_spin_lock(ctypes.byref(ctypes.c_int(0)))
+            time.sleep(1000 * (self.how == "hang"))
+            return (observation * np.nan, reward, *rest) if self.how == "nan" else (observation, np.inf, *rest)
+        return observation, reward, *rest
+
+    def close(self):
+        self.seat.unlink()
+
+
+def make_tanks(steps=STEPS):
+    return gym.wrappers.TimeLimit(Tanks(), steps)
+
+
 def _take(path):
     try:
         Path(path).unlink()
@@ -54,22 +106,14 @@ def _take(path):
     return True
 
 
-gym.register("Tanks-v0", "lab:Tanks", max_episode_steps=STEPS)
+for name in ("Tanks", "SettableTanks", "OfferingTanks", "FaultyTanks"):
+    gym.register(f"{name}-v0", f"lab:{name}", max_episode_steps=STEPS)
 
 
 def random_log(episodes, seed=0):
-    """Return the arrays of an .npz log of uniformly random actions."""
-    env, rows = gym.make("Tanks-v0"), []
-    env.action_space.seed(seed)
-    for episode in range(episodes):
-        observation, _ = env.reset(seed=seed + episode)
-        for _ in range(STEPS):
-            action = env.action_space.sample()
-            following, reward, terminated, truncated, _ = env.step(action)
-            rows.append((observation, action, reward, following, terminated, truncated))
-            observation = following
-    names = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
-    return {name: np.array(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
+    from helpers import flat_log
+
+    return flat_log(gym.make("Tanks-v0"), episodes, seed)
 
 
 def mean_return(policy=None, episodes=50):

@@ -1,13 +1,18 @@
+"""Logs of flat arrays."""
+
+import zipfile
+
 import gymnasium as gym
+import h5py
 import lab
 import numpy as np
 import pytest
-from helpers import write_minari
+from helpers import checked
+from helpers import flat_log as make_log
 
 from spa_ray import UserError, load_dataset
-from spa_ray.envs.specs import find_spec
-from spa_ray.settings import make_settings
-from spa_ray.task import prepare
+
+pytestmark = pytest.mark.filterwarnings("ignore::spa_ray.errors.Note")
 
 
 def flat_log(**changes):
@@ -24,51 +29,14 @@ def flat_log(**changes):
 @pytest.fixture
 def load(tmp_path):
     def save_and_load(arrays):
-        np.savez(tmp_path / "log.npz", **arrays)
+        np.savez(tmp_path / "log.npz", **{name: array for name, array in arrays.items() if array is not None})
         return load_dataset(tmp_path / "log.npz")
 
     return save_and_load
 
 
-def test_minari_episodes_become_rows_without_a_shift(tmp_path):
-    episodes = write_minari(tmp_path / "log", gym.make("Hopper-v5", max_episode_steps=25), 12, states=True)
-    data = load_dataset(tmp_path / "log")
-    assert np.array_equal(data.observations, np.vstack([e.observations[:-1] for e in episodes], dtype=np.float32))
-    assert np.array_equal(data.next_observations, np.vstack([e.observations[1:] for e in episodes], dtype=np.float32))
-    assert np.array_equal(data.actions, np.vstack([e.actions for e in episodes]))
-    assert np.array_equal(data.terminals, np.hstack([e.terminations for e in episodes]))
-    assert np.array_equal(data.timeouts, np.hstack([e.truncations & ~e.terminations for e in episodes]))
-    assert data.terminals.any()
-    assert data.timeouts.any()
-    assert np.array_equal(data.states[:, :6], np.vstack([e.infos["qpos"][:-1] for e in episodes]))
-
-
-def test_a_minari_id_and_its_folders_are_one_dataset(hopper_log, minari_home):
-    sources = hopper_log, minari_home / hopper_log, minari_home / hopper_log / "data"
-    assert len({load_dataset(source).fingerprint() for source in sources}) == 1
-
-
-def test_dict_observations_keep_one_order_in_data_and_env(tmp_path):
-    env = gym.make(find_spec("PointMaze_UMaze-v3"), max_episode_steps=5)
-    (episode,) = write_minari(tmp_path / "log", env, 1)
-    task = prepare(make_settings({"dataset": tmp_path / "log"}))
-    first = gym.spaces.flatten(env.observation_space, {key: rows[0] for key, rows in episode.observations.items()})
-    assert np.array_equal(task.data.observations[0], np.float32(first))
-    assert np.array_equal(task.layout.flatten(dict(reversed(env.reset(seed=0)[0].items()))), np.float32(first))
-
-
-def test_an_episode_without_its_last_observation_loses_one_row(tmp_path):
-    def shorten(episode):
-        return episode | {"observations": episode["observations"][:-1]}
-
-    write_minari(tmp_path / "log", gym.make("Tanks-v0"), 1, edit=shorten)
-    with pytest.warns(UserWarning, match="Episode 0"):
-        data = load_dataset(tmp_path / "log")
-    assert data.ends.tolist() == [lab.STEPS - 2]
-
-
 def test_rows_are_never_paired_across_an_episodes_end(load):
-    with pytest.warns(UserWarning, match="last rows of 1 cut episodes"):
+    with pytest.warns(UserWarning, match="dropped 1 of 6 rows.*row 5"):
         data = load(flat_log())
     assert data.rewards.tolist() == [10, 11, 12, 13, 14]
     assert data.next_observations[[0, 1, 3, 4], 0].tolist() == [1, 2, 4, 5]
@@ -100,7 +68,7 @@ def test_several_datasets_are_joined_in_order(tanks_log, tmp_path):
 def test_terminals_at_the_time_limit_count_as_time_limits(load):
     log = lab.random_log(3)
     with pytest.warns(UserWarning, match="time limits"):
-        task = prepare(make_settings({"env": "lab:Tanks-v0"}), load(log | {"terminals": log["timeouts"]}))
+        task = checked(log | {"terminals": log["timeouts"]}, env="lab:Tanks-v0")
     assert (task.data.terminals.sum(), task.data.timeouts.sum()) == (0, 3)
 
 
@@ -129,7 +97,119 @@ def test_a_file_that_is_no_npz_is_refused(tmp_path, content):
         load_dataset(tmp_path / "log.npz")
 
 
-def test_discrete_actions_in_minari_are_refused(tmp_path):
-    write_minari(tmp_path / "log", gym.make("CartPole-v1"), 1)
-    with pytest.raises(UserError, match="continuous actions"):
-        load_dataset(tmp_path / "log")
+def test_no_rewarded_row_is_lost(load):
+    data = load(flat_log(rewards=[0.0, 0, 1, 1, 1, 0], terminals=[0, 0, 1, 1, 1, 0]))
+    assert data.rewards.tolist() == data.terminals.tolist() == [0, 0, 1, 1, 1]
+
+
+def test_episodes_of_any_length_are_fine(load):
+    data = load(flat_log(terminals=None, timeouts=[0, 0, 1, 1, 0, 1]))
+    assert np.hstack([data.observations, data.next_observations]).tolist() == [[0, 1], [1, 2], [4, 5]]
+    assert [numbers.tolist() for _, numbers in data.origin.dropped] == [[2, 3, 5]]
+    long = make_log(gym.make("Pendulum-v1", max_episode_steps=300), 1)
+    assert checked(long, env="Pendulum-v1").data.ends.tolist() == [299]
+
+
+@pytest.mark.parametrize("witness", ["next_observations", "episode_ids"])
+def test_a_flag_one_row_late_is_moved_back(load, witness):
+    log = make_log(gym.make("Hopper-v5"), 4)
+    log["episode_ids"] = np.cumsum(log["terminals"]) - log["terminals"]
+    log.pop("episode_ids" if witness == "next_observations" else "next_observations")
+    with pytest.warns(UserWarning, match="3 end flags stand one row late"):
+        late = load(log | {"terminals": np.append(np.append(False, log["terminals"][:-2]), True)})
+    assert late.fingerprint() == load(log).fingerprint()
+
+
+@pytest.mark.parametrize("name", ["Pendulum-v1", "MountainCarContinuous-v0", "Tanks-v0"])
+def test_a_jump_without_a_flag_is_reported_with_its_row(load, name, recwarn):
+    log = make_log(gym.make(name, max_episode_steps=50), 6)
+    del log["next_observations"]
+    load(log)
+    assert not [warning for warning in recwarn if "jumps" in str(warning.message)]
+    log["timeouts"][149] = False
+    with pytest.warns(UserWarning, match="jumps after row 149,"):
+        load(log)
+
+
+def test_done_means_either_kind_of_end(load):
+    log = lab.random_log(2)
+    assert load(log | {"dones": log["timeouts"], "terminals": None}).fingerprint() == load(log).fingerprint()
+
+
+def test_rows_with_missing_values_are_dropped_on_request_and_cut_their_episode():
+    log = lab.random_log(1)
+    log["actions"][7, 0], log["rewards"][20] = np.nan, np.inf
+    with pytest.warns(UserWarning, match=r"dropped 2 of 50 rows.*\(row 7, row 20\)"):
+        data = load_dataset(log, drop_missing=True)
+    assert data.numbers[data.ends].tolist() == [6, 19, 49]
+    assert not data.terminals.any()
+
+
+def test_a_refusal_names_the_row_of_the_file_although_others_were_dropped(tmp_path):
+    log = lab.random_log(3)
+    del log["next_observations"]
+    log["actions"][120, 0] = 500
+    np.savez(tmp_path / "second.npz", **log)
+    with pytest.raises(UserError, match=r"row 120 of .*second\.npz: column 0 is 500"):
+        checked([lab.random_log(1), tmp_path / "second.npz"], env="lab:Tanks-v0")
+
+
+def test_dicts_of_arrays_are_joined_whatever_the_order_of_their_keys(maze_log):
+    data = load_dataset(maze_log)
+    named = {
+        column: {
+            keys[0]: getattr(data, column)[:, data.origin.layout.columns(*keys)]
+            for keys, _ in data.origin.layout.parts[::-1]
+        }
+        for column in ("observations", "next_observations")
+    }
+    assert load_dataset([maze_log, data.arrays() | named]).fingerprint() == load_dataset([maze_log] * 2).fingerprint()
+
+
+def test_constant_columns_and_rewards_divide_nothing_by_zero():
+    with pytest.warns(UserWarning, match="Every reward .* is 0"):
+        task = checked(lab.random_log(1) | {"rewards": np.zeros(50)}, env="lab:Tanks-v0")
+    assert (task.scaling.observations_in(task.data.observations)[:, 2] == 0).all()
+    assert task.settings.learner.reward_scale == 1
+
+
+def test_without_an_env_the_bounds_come_from_the_settings():
+    task = checked(lab.random_log(1), finetune={"env_steps": 0}, data={"action_bounds": [[0, -9], [200, 9]]})
+    assert task.scaling.action_bounds.tolist() == [[0, -9], [200, 9]]
+
+
+def test_a_d4rl_file_names_the_env_that_stands_in(tmp_path):
+    log = make_log(gym.make(gym.spec("Walker2d-v4")), 3)
+    with h5py.File(tmp_path / "walker2d_medium-v2.hdf5", "w") as file:
+        file.update(log | {"metadata/algorithm": "SAC"})
+    with pytest.warns(UserWarning, match="Walker2d-v4 stands in"):
+        task = checked(tmp_path / "walker2d_medium-v2.hdf5")
+    assert (task.site.blueprint.spec.id, task.references.source) == ("Walker2d-v4", "D4RL")
+    assert task.data.fingerprint() == load_dataset(log).fingerprint()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda whole: whole[: len(whole) // 2], lambda _: b"<html>404</html>", lambda _: b""]
+)
+def test_a_file_that_is_no_hdf5_is_refused_in_one_line(tmp_path, damage):
+    with h5py.File(path := tmp_path / "log.hdf5", "w") as file:
+        file.update(lab.random_log(2))
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(UserError, match=r"^Cannot read .*log\.hdf5 .* again\.$"):
+        load_dataset(path)
+
+
+@pytest.mark.parametrize("suffix", [".hdf5", ".npz"])
+def test_a_file_too_large_for_memory_is_refused_unread_with_both_sizes(tmp_path, suffix):
+    path, names = tmp_path / f"huge{suffix}", ("observations", "actions", "rewards", "terminals", "next_observations")
+    with h5py.File(path, "w") if suffix == ".hdf5" else zipfile.ZipFile(path, "w") as file:
+        for name in names:
+            if suffix == ".hdf5":
+                file.create_dataset(name, (10**12,), "f4", chunks=(1000,))
+                continue
+            with file.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array_header_1_0(
+                    member, {"descr": "<f4", "fortran_order": False, "shape": (10**12,)}
+                )
+    with pytest.raises(UserError, match=r"needs 20,000\.0 GB of memory, but [\d.,]+ GB are free"):
+        load_dataset(path)

@@ -14,7 +14,7 @@ from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.scoreboard import Evaluation, Scoreboard
 from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.envs.scores import References
-from spa_ray.envs.world import World
+from spa_ray.envs.seat import Seat
 from spa_ray.settings import make_settings
 from spa_ray.task import prepare
 
@@ -22,28 +22,24 @@ from spa_ray.task import prepare
 @pytest.fixture(scope="module", autouse=True)
 def small_pool():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("spa_ray.task.POOL", 100)
+        patch.setattr("spa_ray.task.site.POOL", 100)
         yield
 
 
 def carry_out(data, workers=2, **changes):
     """Return the finished campaign, the steps that it announced and those that the env took."""
     task = prepare(make_settings(SMALL, {"pretrain.updates": 0, "episode_steps": 30}, changes), data)
-    campaign, policy, world = Campaign(task), random_policy(task.scaling, task.layout, 0.02), World(task.site.blueprint)
-    announced, taken, step = (
-        campaign.steps_left + campaign.evaluations_left * campaign.limits.evaluation_steps,
-        [],
-        world.step,
-    )
-    world.step = lambda action: (taken.append(1), step(action))[1]
-    crew = LocalCrew(SimpleNamespace(sample=lambda job: job.run(world)))
+    campaign, policy = Campaign(task), random_policy(task.scaling, task.layout, 0.02)
+    announced = campaign.steps_left + campaign.evaluations_left * campaign.limits.evaluation_steps
+    seat = Seat(task.site.blueprint, task.layout, timeout=60, rebuilds=0)
+    crew = LocalCrew(SimpleNamespace(sample=lambda job: (job.run(seat), seat.trouble)))
     crew.size = workers
     while not campaign.is_done:
         steps, work = campaign.untrained_steps, campaign.fieldwork(policy, policy, workers)
         campaign.settle(work, work.carry_out(crew, Stopwatch()))
         campaign.advance(steps)
         assert campaign.progress.rounds < 200
-    return campaign, announced, len(taken)
+    return campaign, announced, seat.steps
 
 
 @given(

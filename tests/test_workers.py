@@ -8,22 +8,26 @@ from helpers import random_policy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spa_ray import UserError, load_dataset
+from spa_ray import load_dataset
 from spa_ray.data.scaling import Scaling
+from spa_ray.envs.seat import Seat
 from spa_ray.envs.simulators import find_simulator
 from spa_ray.envs.specs import Blueprint, find_spec
-from spa_ray.envs.world import World
 from spa_ray.planning.costs import Tariff
 from spa_ray.workers.episodes import Exam, success_rate
 from spa_ray.workers.rollouts import Route, Stop
 
 
-def open_world(name, episode_steps=None):
-    return World(Blueprint.of(find_spec(name), {}, episode_steps))
+def open_seat(name, episode_steps=None):
+    return Seat(Blueprint.of(find_spec(name), {}, episode_steps), None, timeout=60, rebuilds=0)
 
 
-def make_route(world, **changes):
-    size = world.layout.size
+def open_world(name):
+    return open_seat(name).world
+
+
+def make_route(seat, **changes):
+    world, size = seat.world, seat.world.layout.size
     policy = random_policy(
         Scaling(np.zeros(size, np.float32), np.ones(size, np.float32), world.action_bounds), world.layout
     )
@@ -33,11 +37,11 @@ def make_route(world, **changes):
 
 @pytest.fixture(scope="module")
 def maze():
-    return open_world("PointMaze_Medium-v3")
+    return open_seat("PointMaze_Medium-v3")
 
 
 def maze_stops(maze, count, seed=0):
-    observations, states = maze.sample_starts(count, np.random.default_rng(seed))
+    observations, states = maze.world.sample_starts(count, np.random.default_rng(seed))
     return [Stop(np.float64(o[:2]), state) for o, state in zip(observations, states, strict=True)]
 
 
@@ -70,8 +74,8 @@ def test_a_wrapped_simulator_is_not_trusted():
 
 
 def test_maze_starts_lie_in_every_free_cell_and_no_wall(maze):
-    cells = {tuple(maze.env.unwrapped.maze.cell_xy_to_rowcol(stop.position)) for stop in maze_stops(maze, 400)}
-    assert cells == set(map(tuple, np.argwhere(~maze.simulator.walls)))
+    cells = {tuple(maze.world.env.unwrapped.maze.cell_xy_to_rowcol(stop.position)) for stop in maze_stops(maze, 400)}
+    assert cells == set(map(tuple, np.argwhere(~maze.world.simulator.walls)))
 
 
 def test_a_route_starts_at_its_stops_and_is_fixed_by_its_seed(maze):
@@ -81,7 +85,7 @@ def test_a_route_starts_at_its_stops_and_is_fixed_by_its_seed(maze):
     assert rows.ends.tolist() == [19, 39, 59]
     assert not rows.terminals.any()
     assert np.array_equal(rows.states[rows.starts], [stop.state for stop in stops])
-    assert route.run(open_world("PointMaze_Medium-v3")).rows.fingerprint() == rows.fingerprint()
+    assert route.run(open_seat("PointMaze_Medium-v3")).rows.fingerprint() == rows.fingerprint()
     assert replace(route, seed=1).run(maze).rows.fingerprint() != rows.fingerprint()
 
 
@@ -102,29 +106,22 @@ def test_a_worker_pays_what_really_happened_and_never_more_than_its_allowance(
 
 
 def test_under_reset_episodes_run_whole():
-    world = open_world("Hopper-v5")
-    rows = make_route(world, rollout_steps=1000, target_steps=100).run(world).rows
+    seat = open_seat("Hopper-v5")
+    rows = make_route(seat, rollout_steps=1000, target_steps=100).run(seat).rows
     assert rows.terminals[rows.ends].all()
     assert rows.starts[-1] < 100 <= len(rows)
 
 
 def test_noise_is_held(maze):
     route = make_route(maze, max_steps=20, noise=0.1, noise_hold=5)
-    still = random_policy(route.policy.scaling, maze.layout, gain=0)
+    still = random_policy(route.policy.scaling, maze.world.layout, gain=0)
     actions = replace(route, policy=still).run(maze).rows.actions
     assert np.flatnonzero(np.diff(actions[:, 0])).tolist() == [4, 9, 14]
 
 
-def test_a_nan_from_the_env_never_becomes_a_row():
-    world = open_world("lab:Tanks-v0")
-    world.env = gym.wrappers.TransformReward(world.env, lambda _: math.nan)
-    with pytest.raises(UserError, match="Tanks-v0 has NaN or infinity in rewards"):
-        make_route(world).run(world)
-
-
 @pytest.mark.parametrize(("name", "success"), [("PointMaze_Large-v3", 0), ("lab:Tanks-v0", None)])
 def test_evaluation_is_capped_and_knows_success_only_where_there_is_a_goal(name, success):
-    world = open_world(name, episode_steps=4)
-    episodes = Exam(make_route(world).policy, [1, 2]).run(world)
+    seat = open_seat(name, episode_steps=4)
+    episodes = Exam(make_route(seat).policy, [1, 2]).run(seat)
     assert [episode.steps for episode in episodes] == [4, 4]
     assert success_rate(episodes) == success

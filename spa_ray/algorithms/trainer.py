@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from spa_ray.algorithms.compiling import InPlace, Step
 from spa_ray.algorithms.cuda_graphs import Replayed
+from spa_ray.algorithms.losses import spa_actor_loss
 from spa_ray.algorithms.networks import Params, q_value, value_from_critic
 from spa_ray.algorithms.state import State
 from spa_ray.algorithms.update import Method, Recipe, Stats, actor_step, critic_step, value_step
@@ -74,7 +75,7 @@ class Trainer:
 
     def pretrain(self, updates: int, seed: int) -> dict[str, float]:
         """Run TD3+BC on the log, and return the means of the updates' stats."""
-        recipe = replace(self.recipe, method="td3bc", offline_rows=self.schedule.batch_size)
+        recipe = replace(self.recipe, method="td3bc", offline_rows=self.schedule.batch_size, actor_loss=spa_actor_loss)
         return self._train(recipe, updates, 1.0, seed)
 
     def finetune(self, method: Method, updates: int, eta: float, seed: int) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """The update of TD3+BC, SPA and TD3: three pure steps, each from a state and a batch to the next state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -15,6 +16,8 @@ from spa_ray.data.buffer import Batch
 
 Method = Literal["spa", "td3bc", "td3"]
 Stats = dict[str, Tensor]
+ActorLoss = Callable[..., Tensor | tuple[Tensor, dict[str, Any]]]
+"""A function with the arguments of `losses.spa_actor_loss`. It may return metrics beside the loss."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Recipe:
     target_noise: float = 0.2
     target_noise_clip: float = 0.5
     precision: torch.dtype | None = None
+    actor_loss: ActorLoss = losses.spa_actor_loss
 
 
 def critic_step(recipe: Recipe, state: State, batch: Batch, noise: Tensor) -> tuple[State, Stats]:
@@ -74,6 +78,13 @@ def constrained_rows(recipe: Recipe, state: State, observations: Tensor, q: Tens
     return losses.correct_proficiency(proficient, q, state_value(state.value.params, observations))
 
 
+def loss_and_metrics(actor_loss: ActorLoss, *arguments: Any) -> tuple[Tensor, Stats]:
+    """Call an actor loss. Each of its metrics is averaged, and gets a name that cannot be one of ours."""
+    result = actor_loss(*arguments)
+    error, metrics = result if isinstance(result, tuple) else (result, {})
+    return error, {f"loss/{name}": (value * error.new_ones(())).detach().mean() for name, value in metrics.items()}
+
+
 def actor_step(recipe: Recipe, state: State, batch: Batch, eta: Tensor) -> tuple[State, Stats]:
     """Move the actor by Eq. 6, and the target networks toward the trained ones."""
     # SPA's mask compares nearly equal values, which bfloat16 would often put in the wrong order.
@@ -83,12 +94,13 @@ def actor_step(recipe: Recipe, state: State, batch: Batch, eta: Tensor) -> tuple
         action = act(actor, batch.observations, recipe.precision)
         q = q_value(state.critics[0].params, batch.observations, action, q_precision)
         constrained = constrained_rows(recipe, state, batch.observations, q.detach())
-        error = losses.spa_actor_loss(q, action, batch.actions, constrained, recipe.alpha, eta)
+        error, metrics = loss_and_metrics(recipe.actor_loss, q, action, batch.actions, constrained, recipe.alpha, eta)
         offline, online = constrained[: recipe.offline_rows], constrained[recipe.offline_rows :]
         return error, {
             "actor_loss": error,
             "constrained_offline": offline.sum() / max(len(offline), 1),
             "constrained_online": online.sum() / max(len(online), 1),
+            **metrics,
         }
 
     def follow(target: Params, network: Trained) -> Params:

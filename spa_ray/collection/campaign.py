@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from spa_ray.collection.dispatcher import Dispatcher, Fleet
-from spa_ray.collection.fieldwork import Crew, Fieldwork, Outcome
+from spa_ray.collection.fieldwork import Crew, Fieldwork, Outcome, report_trouble
 from spa_ray.collection.harvest import Harvest
 from spa_ray.collection.ledger import LEAST_EVALUATIONS, Ledger, Limits, Outlook
 from spa_ray.collection.scoreboard import Evaluation, Scoreboard
@@ -40,11 +40,15 @@ class Campaign:
 
     def __init__(self, task: Task, progress: Progress | None = None) -> None:
         self.task, self.settings = task, task.settings
-        self.progress = progress or Progress()
+        self.progress = progress or Progress(ledger=Ledger(replay_steps=task.replay_steps))
         self.ledger, self.scoreboard = self.progress.ledger, self.progress.scoreboard
         self.harvests: list[Harvest] = []
         self.dispatcher = Dispatcher(task, task.site, self.progress.fleet) if task.site else None
-        self.limits = Limits.fit(self.settings, task.site.blueprint.episode_steps) if task.site else None
+        self.limits = (
+            Limits.fit(self.settings, task.site.blueprint.episode_steps, self.ledger.replay_steps)
+            if task.site
+            else None
+        )
         if self.limits and self.progress.episodes:
             self.limits = Limits(self.settings, self.progress.episodes, self.limits.episode_steps)
 
@@ -112,7 +116,8 @@ class Campaign:
             if not self.limits or self.limits.outlook(self.ledger, closing).evaluations < closing:
                 raise UserError("To evaluate, SPA needs an `env`, and room in max_env_steps and collect.budget.")
             jobs = self._exam(policy, "evaluation").split(crew.size)
-            evaluation = self._book_exams(crew.run(list(enumerate(jobs)), retry=False))
+            evaluation = self._book_exams(outcomes := crew.run(list(enumerate(jobs)), retry=False))
+            report_trouble(outcomes)
         return evaluation
 
     def settle(self, work: Fieldwork, outcomes: list[Outcome]) -> tuple[Harvest | None, bool]:
@@ -132,7 +137,7 @@ class Campaign:
         if not (outcomes and self.limits):
             return None
         episodes = [episode for outcome in outcomes for episode in outcome.result or []]
-        steps = sum(episode.steps for episode in episodes)
+        steps = sum(episode.steps for episode in episodes) + sum(each.trouble.wasted_steps for each in outcomes)
         self.ledger.eval_steps += steps
         self.ledger.eval_cost += steps * self.limits.eval_step_cost
         self.ledger.cost_spent += steps * self.limits.eval_step_cost
@@ -140,7 +145,7 @@ class Campaign:
             assert isinstance(outcome.job, Exam)
             most = len(outcome.job.seeds) * self.limits.episode_steps
             self._book_losses(outcome, most, most * self.limits.eval_step_cost)
-        if any(outcome.result is None for outcome in outcomes):
+        if len(episodes) < self.limits.episodes:
             return None
         return Evaluation(
             self.progress.updates, self.progress.trained_steps, mean_return(episodes), success_rate(episodes)
@@ -163,6 +168,8 @@ class Campaign:
             "updates": self.progress.updates,
             "env_steps": self.ledger.env_steps,
             "eval_steps": self.ledger.eval_steps,
+            "replay_steps": self.ledger.replay_steps,
+            "steps_lost": self.ledger.steps_lost,
             "cost_spent": self.ledger.cost_spent,
             "cost_lost": self.ledger.cost_lost,
             "budget": self.settings.collect.budget,
@@ -171,7 +178,8 @@ class Campaign:
 
     def _exam(self, policy: Policy, purpose: str, *place: int) -> Exam:
         assert self.limits
-        return Exam(policy, [derive_seed(self.settings.seed, purpose, *place, i) for i in range(self.limits.episodes)])
+        seeds = [derive_seed(self.settings.seed, purpose, *place, i) for i in range(self.limits.episodes)]
+        return Exam(policy, seeds, repeats=self.settings.max_env_steps is None and not self.limits.eval_step_cost)
 
     @property
     def _closing(self) -> int:
@@ -214,9 +222,11 @@ class Campaign:
             assert isinstance(route, Route)
             most = route.allowance if math.isfinite(route.allowance) else route.max_steps * route.tariff.step_cost
             self._book_losses(outcome, route.max_steps, most)
-            if trip is not None and trip.rows is not None:
+            self.ledger.steps_lost += outcome.trouble.wasted_steps
+            if trip is not None:
                 self.dispatcher.arrive(outcome.worker, trip)
                 self.ledger.cost_spent += trip.cost
+            if trip is not None and trip.rows is not None:
                 self.ledger.env_steps += len(trip.rows)
                 counts[outcome.worker] = len(trip.rows)
                 parts.append(trip.rows)
@@ -226,7 +236,7 @@ class Campaign:
             return self.harvests[-1]
         if not work.order.is_all:
             self.progress.fleet.idle_rounds += 1
-        elif not any(outcome.lost_attempts for outcome in outcomes):
+        elif not any(outcome.lost_attempts or outcome.trouble.errors for outcome in outcomes):
             self.progress.exhausted_budget = self.settings.collect.budget
         return None
 

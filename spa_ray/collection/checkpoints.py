@@ -24,6 +24,8 @@ STATE_FILE = "state.safetensors"
 class Checkpoint:
     settings: Settings
     data_fingerprint: str
+    loss_behaviour: list[float]
+    """What the user's actor loss did on fixed inputs; empty without one."""
     iteration: int
     progress: Progress
     stats: dict[str, float]
@@ -45,6 +47,7 @@ class Checkpoint:
             "format": FORMAT,
             "settings": self.settings.model_dump(mode="json"),
             "data_fingerprint": self.data_fingerprint,
+            "loss_behaviour": self.loss_behaviour,
             "iteration": self.iteration,
             "progress": asdict(self.progress),
             "stats": self.stats,
@@ -61,6 +64,7 @@ class Checkpoint:
         return cls(
             settings=make_settings(facts["settings"]),
             data_fingerprint=facts["data_fingerprint"],
+            loss_behaviour=facts["loss_behaviour"],
             iteration=facts["iteration"],
             progress=TypeAdapter(Progress).validate_python(facts["progress"]),
             stats=facts["stats"],

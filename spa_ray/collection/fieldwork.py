@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from spa_ray.collection.dispatcher import Dispatcher, Order
 from spa_ray.collection.stopwatch import Stopwatch
+from spa_ray.envs.seat import Trouble
+from spa_ray.errors import EnvError, note
 from spa_ray.planning import Plan, Problem
 from spa_ray.policy import Policy
 from spa_ray.workers.episodes import Exam
@@ -19,7 +21,17 @@ class Outcome(NamedTuple):
     job: Route | Exam
     result: Any
     """What the job returned, or None if it was lost and not sent again."""
-    lost_attempts: int
+    trouble: Trouble
+    lost_attempts: int = 0
+
+
+def report_trouble(outcomes: list[Outcome]) -> None:
+    """Tell of the envs that failed, and stop the run if one is past rebuilding."""
+    for outcome in outcomes:
+        if outcome.trouble.is_fatal:
+            raise EnvError(f"The env keeps failing, so the run stops. {outcome.trouble.errors[-1]}")
+        for error in outcome.trouble.errors:
+            note(f"{error} The env is rebuilt, and that episode is left out.")
 
 
 class Crew(Protocol):

@@ -19,13 +19,15 @@ class Ledger:
 
     env_steps: int = 0
     eval_steps: int = 0
+    replay_steps: int = 0
+    """Those that checked the log against the env."""
     cost_spent: float = 0.0
     eval_cost: float = 0.0
     """The part of `cost_spent` that evaluation was billed."""
     cost_lost: float = 0.0
     """The most that jobs on workers that died can have cost."""
     steps_lost: int = 0
-    """The most steps that they can have taken."""
+    """The most steps that they can have taken, and those of rollouts in which the env failed."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class Limits:
     episode_steps: int
 
     @classmethod
-    def fit(cls, settings: Settings, episode_steps: int) -> "Limits":
+    def fit(cls, settings: Settings, episode_steps: int, replay_steps: int = 0) -> "Limits":
         """Shrink evaluations to fit: fewer episodes here, and then fewer evaluations in `outlook`."""
         one = cls(settings, 1, episode_steps)
         least = LEAST_EVALUATIONS if settings.finetune.env_steps else 1
         cap, needed = settings.max_env_steps, least * episode_steps
-        if cap is not None and cap < needed + bool(settings.finetune.env_steps):
+        if cap is not None and cap - replay_steps < needed + bool(settings.finetune.env_steps):
             raise UserError(
                 f"max_env_steps is {cap:,}, but even the least evaluation, {least} × {episode_steps:,} steps, "
                 "leaves nothing of it. Raise it, or shorten episodes with `episode_steps`."
@@ -64,7 +66,7 @@ class Limits:
                 f"Evaluation may use half of collect.budget, which does not pay for {needed:,} steps. "
                 "Raise the budget, shorten episodes with `episode_steps`, or turn evaluation.charge off."
             )
-        room = min((one._cap - settings.finetune.env_steps) / episode_steps, one._billable(Ledger()))
+        room = min((one._cap - replay_steps - settings.finetune.env_steps) / episode_steps, one._billable(Ledger()))
         # Where room is short, a few episodes at each of several points choose a better policy than many at few.
         rounds = min(least + settings.finetune.env_steps // settings.evaluation.every, 2 * least)
         return cls(settings, max(int(min(room / rounds, settings.evaluation.episodes)), 1), episode_steps)
@@ -81,7 +83,7 @@ class Limits:
     def outlook(self, ledger: Ledger, closing: int) -> Outlook:
         """Look ahead, keeping room for `closing` evaluations that must still happen."""
         wanted = self.settings.finetune.env_steps - ledger.env_steps
-        room = self._cap - ledger.env_steps - ledger.eval_steps - ledger.steps_lost
+        room = self._cap - ledger.env_steps - ledger.eval_steps - ledger.replay_steps - ledger.steps_lost
         steps = int(max(min(wanted, room - closing * self.evaluation_steps), 0))
         scheduled = closing + steps // self.settings.evaluation.every + 1
         evaluations = int(max(min(scheduled, (room - steps) / self.evaluation_steps, self._billable(ledger)), 0))

@@ -1,60 +1,137 @@
-"""From what a user names as `dataset` to transitions."""
+"""From what a user gives as `dataset` to transitions."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from minari.storage import get_dataset_path
+import numpy as np
 
-from spa_ray.data.checks import check_finite
-from spa_ray.data.flat_format import read_npz
-from spa_ray.data.minari_format import read_minari
+from spa_ray.data.checks import without_missing
+from spa_ray.data.origin import SOURCE_STRIDE, Dropped, Origin
+from spa_ray.data.readers.arrays import read_arrays
 from spa_ray.data.transitions import Transitions, concatenate
 from spa_ray.errors import UserError
+from spa_ray.settings import make_settings
+from spa_ray.settings.schema import Data
 
-Source = str | os.PathLike[str]
+_TABLES = (".csv", ".tsv", ".txt", ".parquet")
+_FOR_TABLES = ("observations", "actions", "reward", "time", "episode", "terminal", "max_gap", "time_format", "decimal")
+_MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
 
 
-def load_dataset(source: Source | Sequence[Source], *, states: bool = True) -> Transitions:
-    """Read a Minari id or folder, an `.npz` file, or a list of them, in the file's own units and row order.
+def load_dataset(source: Any, *, states: bool = True, **settings: Any) -> Transitions:
+    """Read a dataset, or a list of them, in its own units and row order.
 
-    Without `states`, the simulator's states are left out, which can halve the memory.
+    `source` is a Minari id, folder or dataset; an .npz, HDF5, CSV or Parquet file; a data frame; or a dict of arrays.
+    `settings` are those of the group `data`. Without `states` MuJoCo's are left out, which can halve the memory.
     """
-    parts = [_read(str(name), states) for name in ([source] if isinstance(source, str | os.PathLike) else source)]
-    if not parts:
+    options = make_settings({"data": settings}).data
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
         raise UserError("The list of datasets is empty. Name at least one.")
-    for part in parts:
-        check_finite(part)
-        _check_alike(parts[0], part)
-    described = next((part.origin for part in parts if part.origin.layout), parts[0].origin)
-    return replace(concatenate(parts), origin=replace(described, name=" + ".join(part.origin.name for part in parts)))
+    parts = [without_missing(_read(each, options, states), options.drop_missing) for each in sources]
+    if not any(part.origin.observation_names for part in parts):
+        for name in _FOR_TABLES:
+            if getattr(options, name) is not None:
+                raise UserError(f"data.{name} is for tables, and {parts[0].origin.name} is none. Leave it out.")
+    return parts[0] if len(parts) == 1 else _join(parts)
 
 
-def _read(name: str, states: bool) -> Transitions:
+def _read(source: Any, options: Data, states: bool) -> Transitions:
+    if isinstance(source, str | os.PathLike):
+        return _read_named(str(source), options, states)
+    if isinstance(source, Transitions):
+        return source
+    if isinstance(source, Mapping):
+        return read_arrays(source, Origin("the dict of arrays"), states)
+    if hasattr(source, "__arrow_c_stream__"):  # A data frame of pandas, Polars or Arrow.
+        from spa_ray.data.readers.tables import read_table
+
+        return read_table(source, "the data frame", options)
+    if hasattr(source, "iterate_episodes"):
+        from spa_ray.data.readers.minari_folder import read_minari
+
+        return read_minari(source, source.id, states)
+    raise UserError(f"A dataset cannot be a {type(source).__name__}. Give a path, a Minari id or a dict of arrays.")
+
+
+def _read_named(name: str, options: Data, states: bool) -> Transitions:
     path = Path(name).expanduser()
-    if path.is_file() and path.suffix.lower() == ".npz":
+    if not path.is_file() or path.name == "main_data.hdf5":
+        folder = _minari_folder(path.parent if path.is_file() else path, name)
+        from spa_ray.data.readers.minari_folder import read_minari
+
+        return read_minari(folder, name, states)
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        from spa_ray.data.readers.npz import read_npz
+
         return read_npz(path, name, states)
-    if path.is_file():
-        raise UserError(f"Cannot read {name}: give an .npz file, or a Minari dataset's id or folder.")
-    for folder in (path / "data", path, get_dataset_path(name) / "data"):
+    if suffix in (".hdf5", ".h5"):
+        from spa_ray.data.readers.hdf5 import read_hdf5
+
+        return read_hdf5(path, name, states)
+    if suffix in _TABLES:
+        from spa_ray.data.readers.tables import read_table
+
+        return read_table(path, name, options)
+    raise UserError(f"Cannot read {name}: give an .npz, .hdf5, .csv or .parquet file, or a Minari id or folder.")
+
+
+def _minari_folder(path: Path, name: str) -> Path:
+    for folder in (path / "data", path):
         if (folder / "metadata.json").is_file():
-            return read_minari(folder, name, states)
+            return folder
+    if _MINARI_ID.fullmatch(name):
+        from spa_ray.data.readers.minari_ids import find_or_download
+
+        return find_or_download(name)
     if path.is_dir():
         raise UserError(f"The folder {name} is not a Minari dataset. Give the folder that holds data/metadata.json.")
-    if path.suffix or path.is_absolute():
-        raise UserError(f"The dataset {name} does not exist (looked for {path.absolute()}). Check the path.")
     raise UserError(
-        f"The dataset {name} is not a file or folder here, nor a Minari id in {get_dataset_path()}. "
-        f"Check the name, or fetch it with `minari download {name}`."
+        f"The dataset {name} does not exist (looked for {path.absolute()}). Check the path; a Minari id ends in "
+        "its version, such as -v0."
     )
 
 
-def _check_alike(first: Transitions, other: Transitions) -> None:
-    widths = [(part.observations.shape[1], part.actions.shape[1]) for part in (first, other)]
-    layouts = {part.origin.layout for part in (first, other)} - {None}
-    if widths[0] != widths[1] or len(layouts) > 1:
+def _join(parts: list[Transitions]) -> Transitions:
+    """Put several datasets one after another, under the first description of their env."""
+    model = next((part for part in parts if part.origin.layout), parts[0])
+    named = next((part.origin for part in parts if part.origin.observation_names), model.origin)
+    numbered = [
+        replace(_arranged_like(model, part), numbers=i * SOURCE_STRIDE + part.numbers_of(np.arange(len(part))))
+        for i, part in enumerate(parts)
+    ]
+    origin = replace(
+        model.origin,
+        name=" + ".join(part.origin.name for part in parts),
+        env_spec=next((part.origin.env_spec for part in parts if part.origin.env_spec), None),
+        observation_names=named.observation_names,
+        action_names=named.action_names,
+        places=tuple(f"{part.origin.places[0]} of {part.origin.name}" for part in parts),
+        dropped=tuple(
+            Dropped(reason, i * SOURCE_STRIDE + numbers)
+            for i, part in enumerate(parts)
+            for reason, numbers in part.origin.dropped
+        ),
+    )
+    return replace(concatenate(numbered), origin=origin)
+
+
+def _arranged_like(model: Transitions, part: Transitions) -> Transitions:
+    widths = [(each.observations.shape[1], each.actions.shape[1]) for each in (model, part)]
+    wanted, own = model.origin.layout, part.origin.layout
+    if widths[0] != widths[1] or (wanted and own and set(wanted.parts) != set(own.parts)):
         raise UserError(
-            f"{first.origin.name} and {other.origin.name} have different columns (observations and actions: "
+            f"{model.origin.name} and {part.origin.name} have different columns (observations and actions: "
             f"{widths[0]} and {widths[1]}). List only datasets of one task."
         )
+    if part.states is not None and (model.states is None or model.states.shape[1] != part.states.shape[1]):
+        part = replace(part, states=None)
+    if not (wanted and own) or wanted == own:
+        return part
+    order = [column for keys, _ in wanted.parts for column in own.columns(*keys)]
+    return replace(part, observations=part.observations[:, order], next_observations=part.next_observations[:, order])

@@ -2,29 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from gymnasium.envs.registration import EnvSpec
-
-    from spa_ray.envs.layout import Layout
-    from spa_ray.envs.scores import References
+from spa_ray.data.origin import Dropped, Origin
+from spa_ray.errors import note
 
 COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a dataset says about itself."""
-
-    name: str = "the dataset"
-    env_spec: "EnvSpec | None" = None
-    layout: "Layout | None" = None
-    action_bounds: np.ndarray | None = None
-    references: "References | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +27,8 @@ class Transitions:
     """The record was cut here, by a time limit or otherwise: the target bootstraps."""
     states: np.ndarray | None = None
     """The simulator's state at each observation, where it is known."""
+    numbers: np.ndarray | None = None
+    """Each row's number in its source. None while they are 0, 1, 2 and so on."""
     origin: Origin = field(default_factory=Origin)
 
     def __len__(self) -> int:
@@ -66,10 +54,33 @@ class Transitions:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the columns by name, as the constructor takes them."""
-        return {name: array for name in (*COLUMNS, "states") if (array := getattr(self, name)) is not None}
+        return {name: array for name in (*COLUMNS, "states", "numbers") if (array := getattr(self, name)) is not None}
 
     def take(self, rows: np.ndarray | slice) -> "Transitions":
         return Transitions(**{name: array[rows] for name, array in self.arrays().items()}, origin=self.origin)
+
+    def numbers_of(self, rows: Any) -> Any:
+        return rows if self.numbers is None else self.numbers[rows]
+
+    def place(self, row: Any) -> str:
+        """Name a row as its source does."""
+        return self.origin.place(self.numbers_of(row))
+
+    def drop(self, unwanted: np.ndarray, reason: str) -> "Transitions":
+        """Leave rows out, on record. The episode is cut before each, so that no target reaches across it."""
+        if not unwanted.any():
+            return self
+        dropped = Dropped(reason, self.numbers_of(np.flatnonzero(unwanted)))
+        note(
+            f"{self.origin.name}: dropped {len(dropped.numbers):,} of {len(self):,} rows, since {reason} "
+            f"({self.origin.sample_places(dropped.numbers)})."
+        )
+        return replace(
+            self,
+            timeouts=(self.timeouts | np.append(unwanted[1:], False)) & ~self.terminals,
+            numbers=self.numbers_of(np.arange(len(self))),
+            origin=replace(self.origin, dropped=(*self.origin.dropped, dropped)),
+        ).take(~unwanted)
 
     def fingerprint(self) -> str:
         """Identify the data by its content."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,10 @@ class Part(NamedTuple):
     keys: tuple[str, ...]
     """The way to this array through nested dicts; empty when the observation is the array."""
     shape: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.keys) or "observation"
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,15 @@ class Layout:
     def from_json(cls, parts: list[list[list[Any]]]) -> "Layout":
         return cls(tuple(Part(tuple(keys), tuple(shape)) for keys, shape in parts))
 
+    @classmethod
+    def of_batch(cls, batch: Mapping[str, Any]) -> "Layout":
+        """Lay out a dict of arrays with one row a step, by its sorted keys, as Gymnasium orders a Dict."""
+        parts: list[Part] = []
+        for key, value in sorted(batch.items()):
+            inner = cls.of_batch(value).parts if isinstance(value, Mapping) else [Part((), np.shape(value)[1:])]
+            parts += [Part((key, *keys), shape) for keys, shape in inner]
+        return cls(tuple(parts))
+
     @property
     def size(self) -> int:
         return sum(math.prod(part.shape) for part in self.parts)
@@ -40,6 +54,11 @@ class Layout:
 
     def __str__(self) -> str:
         return ", ".join(f"{'.'.join(keys)} {shape}".strip() for keys, shape in self.parts)
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each column of the flat row."""
+        return [f"{part.name}[{i}]" for part in self.parts for i in range(math.prod(part.shape))]
 
     def columns(self, *keys: str) -> list[int]:
         """Return where one part lies in the flat row; nowhere, if there is no such part."""
@@ -61,3 +80,13 @@ class Layout:
                 raise UserError(f"The observation has shape {array.shape}. Pass {self}, or a batch of them.")
             columns.append(array if len(shape) == 1 else array.reshape(*batch, math.prod(shape)))
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=-1)
+
+    def unflatten(self, row: np.ndarray) -> Any:
+        """Undo `flatten`, for one observation."""
+        if not self.is_dict:
+            return row.reshape(self.parts[0].shape)
+        observation: dict[str, Any] = {}
+        for keys, shape in self.parts:
+            home = reduce(lambda inner, key: inner.setdefault(key, {}), keys[:-1], observation)
+            home[keys[-1]] = row[self.columns(*keys)].reshape(shape)
+        return observation

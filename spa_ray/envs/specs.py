@@ -1,7 +1,9 @@
-"""From the name that a user gives to a Gymnasium spec."""
+"""From the name or the factory that a user gives to a Gymnasium spec."""
 
 import importlib
 import io
+import re
+from collections.abc import Callable
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +11,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from spa_ray.errors import UserError
+from spa_ray.errors import EnvError, UserError
+from spa_ray.plugins import describe, load_function, load_module, name_of
 
 LONGEST_OWN_LIMIT, FALLBACK_LIMIT = 100_000, 10_000
 
@@ -33,30 +36,40 @@ class Blueprint:
             _import_robotics()
         try:
             return gym.make(self.spec, max_episode_steps=self.episode_steps, disable_env_checker=True, **self.kwargs)
-        except (gym.error.Error, ImportError, AttributeError, TypeError, OSError) as error:
-            raise UserError(
-                f"Cannot build the env {self.spec.id}: {error}. Install what it needs, or check `env_kwargs`."
+        except Exception as error:
+            raise EnvError(
+                f"Cannot build the env {self.spec.id}: {describe(error)}. Install what it needs, or check `env_kwargs`."
             ) from error
 
 
-def find_spec(name: str) -> EnvSpec:
-    """Look up `Id`, or `module:Id` after importing the module that registers it."""
-    module, _, env_id = name.rpartition(":")
-    if module:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise UserError(
-                f"Cannot import {module} for the env {name}: {error}. Install it, or run from the folder that holds it."
-            ) from error
+def find_spec(env: str | Callable[..., gym.Env]) -> EnvSpec:
+    """Look up `Id`, or `module:Id` after importing the module that registers it; or wrap a factory."""
+    if callable(env):
+        return EnvSpec(re.sub(r"[^\w.]", "", name_of(env).partition(":")[2]), entry_point=env)
+    module, _, env_id = env.rpartition(":")
+    home = load_module(module, f"the env {env}") if module else None
+    if env_id not in gym.registry and callable(getattr(home, env_id, None)):
+        return EnvSpec(env_id, entry_point=env)
     if env_id not in gym.registry:
         _import_robotics()
     try:
         return gym.spec(env_id)
     except gym.error.Error as error:
         raise UserError(
-            f"Unknown env {name}: {error} Give a registered Gymnasium id, or `module:Id` for your own."
+            f"Unknown env {env}: {error} Give a registered Gymnasium id, or `module:Id` for your own."
         ) from error
+
+
+def check_stored_spec(spec: dict[str, Any]) -> None:
+    """Building a spec calls what it names with the arguments that it gives. A file may name envs, and nothing else."""
+    registered = [each.entry_point for each in gym.registry.values()]
+    for each in (spec, *spec.get("additional_wrappers", ())):
+        name = str(each["entry_point"])
+        if name.startswith("gymnasium_robotics"):
+            _import_robotics()
+        target = load_function(name, f"the dataset's env {spec['id']}")
+        if not (isinstance(target, type) and issubclass(target, gym.Env)) and name not in registered:
+            raise UserError(f"The dataset's env would be built by {name}, which is no Env class. Name the `env`.")
 
 
 def _import_robotics() -> None:

@@ -10,7 +10,7 @@ from spa_ray.data.loading import load_dataset
 from spa_ray.envs.simulators import PointMaze
 from spa_ray.runs.demo_data import make_demo_dataset
 from spa_ray.runs.display import Display
-from spa_ray.runs.evaluation import open_world
+from spa_ray.runs.evaluation import open_seat
 from spa_ray.runs.folder import Run
 from spa_ray.runs.training import train
 from spa_ray.settings import flatten, make_settings, read_settings_file
@@ -38,8 +38,8 @@ def demo(config: str | os.PathLike[str] | None = None, *, dry_run: bool = False,
 def _draw(run: Run, dataset: Path, display: Display) -> None:
     from spa_ray.reports.maze import draw_maze_run
 
-    with closing(open_world(run)) as world:
-        if isinstance(world.simulator, PointMaze):
+    with closing(open_seat(run)) as seat:
+        if isinstance((world := seat.world).simulator, PointMaze):
             harvests = run.load_checkpoint().harvests
             figure = draw_maze_run(world, load_dataset(dataset), harvests, run.policy, run.settings, run.summary)
             figure.savefig(run.path / "demo.png", dpi=110)

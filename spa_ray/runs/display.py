@@ -51,6 +51,7 @@ class Display:
                 f"× {limits.episode_steps:,} steps){billed}"
             )
             rows["Env steps"] = f"up to {steps + evaluation_steps:,} in all"
+            rows["Env steps"] += f", after {task.replay_steps:,} that checked the log" * bool(task.replay_steps)
             rows["Budget"] = "none" if collect.budget is None else f"{collect.budget:,.6g}"
             rows["Budget"] += f" ({collect.cost} travel, and {collect.step_cost:g} a step)"
         self.table(rows)
@@ -101,13 +102,21 @@ class Display:
         self.table(rows | {"Ended": _ENDINGS[summary["stopped_by"]], "Run": str(run.path)})
 
     def evaluation(self, result: dict[str, Any]) -> None:
-        rows = {"Episodes": str(result["episodes"]), "Mean return": f"{result['mean_return']:,.5g}"}
-        if result["interval"]:
-            rows["Mean return"] += " (95% interval: {:,.5g} to {:,.5g})".format(*result["interval"])
-        for name, form in (("worst_return", ",.5g"), ("score", ".1f"), ("success", ".0%")):
+        rows = {"Episodes": str(result["episodes"]), "Mean return": _mean(result["mean_return"], result["interval"])}
+        rows["Worst return"] = "{worst_return:,.5g}, from seed {worst_seed}".format(**result)
+        for name, form in (("score", ".1f"), ("success", ".0%")):
             if result[name] is not None:
-                rows[name.replace("_", " ").capitalize()] = format(result[name], form)
+                rows[name.capitalize()] = format(result[name], form)
+        if baseline := result.get("baseline"):
+            rows["Baseline"] = _mean(baseline["mean_return"], baseline["interval"])
+            rows["Baseline"] += f"; worst {baseline['worst_return']:,.5g}"
+            rows["Gain"] = _mean(result["gain"], result["gain_interval"])
+            rows["Gain"] += "; better on {wins} of {episodes} paired episodes".format(**result)
         self.table(rows)
+
+
+def _mean(mean: float, interval: tuple[float, float] | None) -> str:
+    return f"{mean:,.5g}" + (" (95% interval: {:,.5g} to {:,.5g})".format(*interval) if interval else "")
 
 
 def _describe(campaign: Campaign, metrics: dict[str, Any], rate: float) -> str:

@@ -92,6 +92,7 @@ class Run:
             "device": device,
             "dataset": {"name": task.data.origin.name, "rows": len(task.data), "fingerprint": task.fingerprint},
             "dataset_env": spec and json.loads(spec.to_json()),
+            "episode_steps": task.site and task.site.blueprint.episode_steps,
             "references": task.references and task.references._asdict(),
         }
         self._write_json(_RECORD, record)

@@ -12,13 +12,12 @@ from typing import Any
 
 from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.checkpoints import Checkpoint
-from spa_ray.data.transitions import Transitions
-from spa_ray.errors import UserError
+from spa_ray.errors import EnvError, UserError
+from spa_ray.runs.arguments import gather
 from spa_ray.runs.display import Display
 from spa_ray.runs.folder import Run
-from spa_ray.settings import Settings, flatten, make_settings, read_settings_file
+from spa_ray.settings import Settings, flatten, make_settings
 from spa_ray.settings.changes import is_extended, refused_changes
-from spa_ray.settings.sources import anchor
 from spa_ray.task import Task, prepare
 
 
@@ -27,17 +26,15 @@ def train(
 ) -> Run:
     """Train a policy into the folder `out`, or go on with the run that is there.
 
-    `settings` override the YAML file `config`, and `dataset` may also be `Transitions`. With `dry_run`, check the
-    inputs, print the bill and write nothing.
+    `settings` override the YAML file `config`. `dataset` may be anything that `load_dataset` takes or returns, and
+    `env` a function that builds the env. With `dry_run`, check the inputs, print the bill and write nothing.
     """
-    data = settings.pop("dataset") if isinstance(settings.get("dataset"), Transitions) else None
-    given = (read_settings_file(config) if config else {}) | flatten(settings)
-    given["dataset"] = None if data is not None else anchor(given.get("dataset"), Path())
+    given, data, spec = gather(config, settings)
     wanted = make_settings(given)
     run, display = Run(Path(wanted.out).expanduser()), Display(quiet)
     if data is None and wanted.dataset is None and run.has_checkpoint:  # The folder alone says which run is meant.
         wanted = make_settings(run.settings, {name: value for name, value in given.items() if name != "dataset"})
-    task = prepare(wanted, data)
+    task = prepare(wanted, data, spec, replays=not run.has_checkpoint)
     campaign = Campaign(task)
 
     with ExitStack() as stack:
@@ -66,6 +63,8 @@ def _continuing(task: Task, checkpoint: Checkpoint, run: Run) -> Task:
     faults = refused_changes(checkpoint.settings, settings, finetuning=checkpoint.progress.ledger.env_steps > 0)
     if checkpoint.data_fingerprint != task.fingerprint:
         faults.insert(0, f"the dataset, {task.data.origin.name}, holds other rows than it did")
+    if task.loss and not faults and not task.loss.behaves_like(checkpoint.loss_behaviour):
+        faults.append(f"{settings.finetune.actor_loss} computes another loss than it did")
     if faults:
         listed = "".join(f"\n  - {fault}" for fault in faults)
         raise UserError(f"{run.path} holds a different run:{listed}\nUndo that to resume it, or choose another `out`.")
@@ -93,13 +92,18 @@ def _carry_out(run: Run, task: Task, checkpoint: Checkpoint | None, display: Dis
         run.begin(task, algorithm.settings, algorithm.device, algorithm.iteration)
         show = stack.enter_context(display.progress(algorithm.campaign, algorithm.settings, algorithm.device))
         interrupted, saved = stack.enter_context(_deferred_interrupt()), time.monotonic()
-        while not algorithm.campaign.is_done and not interrupted.is_set():
-            metrics = algorithm.train()["spa"]
-            run.log(metrics)
-            show(metrics)
-            if time.monotonic() - saved >= task.settings.checkpoint.every_seconds:
-                run.save(algorithm.checkpoint(), algorithm.policy())
-                saved = time.monotonic()
+        try:
+            while not algorithm.campaign.is_done and not interrupted.is_set():
+                metrics = algorithm.train()["spa"]
+                run.log(metrics)
+                show(metrics)
+                if time.monotonic() - saved >= task.settings.checkpoint.every_seconds:
+                    run.save(algorithm.checkpoint(), algorithm.policy())
+                    saved = time.monotonic()
+        except EnvError as error:
+            run.save(algorithm.checkpoint(), algorithm.policy())
+            advice = f"{run.path} holds a checkpoint: once the env works, repeat the command to resume."
+            raise EnvError(f"{error}\n{advice}") from error
         run.save(algorithm.checkpoint(), algorithm.policy())
         if not algorithm.campaign.is_done:
             raise KeyboardInterrupt

@@ -7,13 +7,13 @@ from spa_ray.settings.schema import Settings
 from spa_ray.settings.sources import flatten
 
 # The dataset may move: a run knows its data by content.
-_OPERATIONAL = {"dataset", "out", "checkpoint", "resources"}
+_OPERATIONAL = {"dataset", "data.replay_rows", "out", "checkpoint", "resources"}
 _EXTENDABLE = {"pretrain.updates", "finetune.env_steps", "collect.budget", "max_env_steps"}
 
 
 def kind(name: str) -> Literal["operational", "extendable", "fixed"]:
     """Say whether a setting may change freely, may only grow, or must stay."""
-    if name.partition(".")[0] in _OPERATIONAL:
+    if {name, name.partition(".")[0]} & _OPERATIONAL:
         return "operational"
     return "extendable" if name in _EXTENDABLE else "fixed"
 

@@ -16,7 +16,7 @@ A setting has one name in the file, on the command line and in Python. Flags ove
 | Where | Example |
 |---|---|
 | A YAML file, given as `--config FILE` or `config=FILE` | `finetune: {eta: 0.5}` |
-| A flag | `--finetune.eta 0.5`, `--network.hidden "[64, 64]"`, `--collect.budget null` |
+| A flag | `--finetune.eta 0.5`, `--network.hidden "[64, 64]"`, `--collect.budget null`, `--env_kwargs.speed 2` |
 | Python | `spa_ray.train(..., finetune={"eta": 0.5})`, `SPAConfig().settings(finetune={"eta": 0.5})` |
 
 In a file, `out` is relative to the file, and so is a `dataset` that exists beside it. Counts may be written as `1e6`.

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
+from spa_ray.plugins import name_of
+
 
 def _number(value: Any) -> Any:
     """Let a count be written as 1e6, and keep `true` from passing as 1."""
@@ -19,18 +21,54 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _name(value: Any) -> Any:
+    """Let Python callers give a function in place of its `module:function`."""
+    return name_of(value) if callable(value) else value
+
+
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Size = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Amount = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: str(v) if isinstance(v, os.PathLike) else v)]
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), BeforeValidator(_name)]
+Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+
+class Data(Section):
+    observations: Names | None = None
+    """A table's columns that make the observation, in the env's order."""
+    actions: Names | None = None
+    """A table's columns that make the action, in the env's order."""
+    reward: Name | None = None
+    """A table's column of rewards, or a `module:function` that computes them."""
+    time: Name | None = None
+    """A table's column of time stamps or numbers. It orders the rows, and a gap in it ends an episode."""
+    episode: Name | None = None
+    """A table's column that names each row's episode."""
+    terminal: Name | None = None
+    """A table's column that is 1 or true where the task ended."""
+    max_gap: Positive | None = None
+    """The longest step within an episode, in seconds or the time column's unit. Null means 1.5 × the median step."""
+    time_format: str | None = None
+    """How to read time stamps that are ambiguous, such as `%d/%m/%Y %H:%M`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a CSV file whose numbers are ambiguous."""
+    drop_missing: bool = False
+    """Drop and count rows with missing values, NaN or infinity, instead of refusing them."""
+    normalised_actions: bool = False
+    """The log holds actions from -1 to 1, which stand for the bounds of the action space."""
+    action_bounds: tuple[list[float], list[float]] | None = None
+    """`[[lowest, ...], [highest, ...]]`, where there is no env. Null means the dataset's, or the log's extremes."""
+    replay_rows: Annotated[Count, Field(le=10_000)] = 20
+    """Rows replayed in an env whose state can be set, to check that it agrees with the log."""
 
 
 class Pretrain(Section):
@@ -51,6 +89,10 @@ class Finetune(Section):
     """Updates for each step collected."""
     value_updates: Count = 1000
     """Updates that fit V to the pre-trained critic before SPA begins."""
+    actor_loss: Name | None = None
+    """A `module:function` to minimise in place of Eq. 6 while fine-tuning."""
+    actor_loss_args: dict[str, Any] = {}
+    """Keyword arguments for that function."""
 
 
 class Collect(Section):
@@ -61,7 +103,7 @@ class Collect(Section):
     cost: Literal["l1", "l2"] = "l2"
     """The distance between two positions that travel costs."""
     coordinates: Annotated[list[Count], Field(min_length=1)] | None = None
-    """The observation's columns that make a position. Null means x and y in a maze, otherwise all."""
+    """The observation's columns that make a position. Null means the env's choice, x and y in a maze, or else all."""
     step_cost: Amount = 0.0
     """The cost of each step collected."""
     uncertainty: Literal["neighbours", "contrastive"] = "neighbours"
@@ -144,13 +186,17 @@ class Resources(Section):
     """The learner's share of a GPU. `auto` takes one if the cluster has one."""
     address: str | None = None
     """The Ray cluster to join. Null means `RAY_ADDRESS` or, without it, a private Ray on this machine."""
+    env_timeout: Positive = 120.0
+    """Seconds after which one step, reset or build of the env counts as a hang."""
+    env_rebuilds: Count = 3
+    """How often in a row a worker rebuilds an env that fails, before the run stops."""
 
 
 class Settings(Section):
     dataset: PathText | Annotated[list[PathText], Field(min_length=1)] | None = None
-    """A Minari id or folder, an `.npz` file, or a list of them."""
-    env: str | None = None
-    """A Gymnasium id, or `module:Id` for your own. Null means the dataset's env."""
+    """A Minari id or folder; an `.npz`, `.hdf5`, `.csv` or `.parquet` file; or a list of them."""
+    env: Name | None = None
+    """A Gymnasium id, `module:Id`, or a `module:function` that builds the env. Null means the dataset's env."""
     env_kwargs: dict[str, Any] = {}
     """Keyword arguments for the env."""
     episode_steps: Size | None = None
@@ -161,6 +207,7 @@ class Settings(Section):
     """Fixes the result, for one number of workers on one kind of CPU."""
     out: PathText = "runs/spa"
     """The run folder."""
+    data: Data = Field(default_factory=Data)
     pretrain: Pretrain = Field(default_factory=Pretrain)
     finetune: Finetune = Field(default_factory=Finetune)
     collect: Collect = Field(default_factory=Collect)
@@ -183,3 +230,4 @@ def _fields(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fie
 FIELDS = dict(_fields(Settings))
 """Each setting by its dotted name."""
 SECTIONS = {name.partition(".")[0] for name in FIELDS if "." in name}
+MAPPINGS = {name for name, field in FIELDS.items() if field.default == {}}

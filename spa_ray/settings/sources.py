@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from spa_ray.errors import UserError, suggest
-from spa_ray.settings.schema import FIELDS, SECTIONS, Settings
+from spa_ray.settings.schema import FIELDS, MAPPINGS, SECTIONS, Settings
 
 Values = dict[str, Any]
 """Settings by dotted name, not yet checked."""
@@ -21,6 +21,11 @@ def unknown_setting(name: str) -> UserError:
     elsewhere = [known for known in FIELDS if known.rpartition(".")[2] == name.rpartition(".")[2]]
     hint = f" Did you mean {' or '.join(elsewhere)}?" if elsewhere else suggest(name, [*FIELDS, *SECTIONS])
     return UserError(f"There is no setting named {name}.{hint} `spa-ray train --help` lists them all.")
+
+
+def is_setting(name: str) -> bool:
+    """Take one entry of a mapping too, such as `env_kwargs.speed`."""
+    return name in FIELDS or name.rpartition(".")[0] in MAPPINGS
 
 
 def flatten(values: Mapping[str, Any] | Settings) -> Values:
@@ -34,7 +39,7 @@ def flatten(values: Mapping[str, Any] | Settings) -> Values:
                 raise UserError(f"{key} is a group of settings, such as {example}, so it cannot be {value!r}.")
             entries = [(f"{key}.{inner}", item) for inner, item in (value or {}).items()]
         for name, item in entries:
-            if name not in FIELDS:
+            if not is_setting(name):
                 raise unknown_setting(name)
             if name in flat:
                 raise UserError(f"{name} is given twice. Remove one.")
@@ -44,7 +49,10 @@ def flatten(values: Mapping[str, Any] | Settings) -> Values:
 
 def make_settings(*layers: Mapping[str, Any] | Settings) -> Settings:
     """Check settings, nested or dotted. Later layers override earlier ones."""
-    flat = {name: value for layer in layers for name, value in flatten(layer).items()}
+    flat: Values = {}
+    for name, value in (entry for layer in layers for entry in flatten(layer).items()):
+        mapping, _, key = name.rpartition(".")
+        flat |= {mapping: {**flat.get(mapping, {}), key: value}} if mapping in MAPPINGS else {name: value}
     nested: dict[str, Any] = {}
     for name, value in flat.items():
         section, _, key = name.rpartition(".")
@@ -94,10 +102,10 @@ def anchor(dataset: Any, folder: Path) -> Any:
 
 
 def parse_flag(name: str, text: str) -> Any:
-    """Read a flag's value. Only null, lists and mappings need reading: the schema converts the rest."""
+    """Read a flag's value. Only null, lists, mappings and their entries need reading: the schema converts the rest."""
     if text == "null":
         return None
-    if text.startswith(("[", "{")) and name != "out":
+    if (text.startswith(("[", "{")) and name != "out") or name not in FIELDS:
         try:
             return YAML(typ="safe", pure=True).load(text)
         except YAMLError as error:

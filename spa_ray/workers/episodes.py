@@ -1,12 +1,18 @@
 """Evaluating a policy: whole episodes without noise."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from spa_ray.envs.seat import Seat
 from spa_ray.envs.world import World
-from spa_ray.errors import UserError
-from spa_ray.policy import Policy
+
+Controller = Callable[[Any], np.ndarray]
+"""From an observation as the env gives it to an action as the env takes it."""
 
 
 class Episode(NamedTuple):
@@ -20,25 +26,34 @@ class Episode(NamedTuple):
 class Exam:
     """One episode for each seed."""
 
-    policy: Policy
+    policy: Controller
     seeds: list[int]
+    repeats: bool = True
+    """Whether the limits have room to repeat an episode in which the env failed."""
 
     def split(self, workers: int) -> list["Exam"]:
-        return [Exam(self.policy, self.seeds[worker::workers]) for worker in range(min(workers, len(self.seeds)))]
+        return [replace(self, seeds=self.seeds[worker::workers]) for worker in range(min(workers, len(self.seeds)))]
 
-    def run(self, world: World) -> list[Episode]:
-        return [self._episode(world, seed) for seed in self.seeds]
+    def run(self, seat: Seat) -> list[Episode]:
+        """Return the episodes that came to their end."""
+        episodes: list[Episode] = []
+        while len(episodes) < len(self.seeds) and not seat.trouble.is_fatal:
+            if episode := seat.attempt(partial(play, controller=self.policy, seed=self.seeds[len(episodes)])):
+                episodes.append(episode)
+            elif not self.repeats:
+                break
+        return episodes
 
-    def _episode(self, world: World, seed: int) -> Episode:
-        observation, total, steps, success, over = world.reset(seed), 0.0, 0, None, False
-        while not over:
-            observation, reward, terminated, truncated, info = world.step(self.policy.act(observation))
-            total, steps, over = total + reward, steps + 1, terminated or truncated
-            if (reached := info.get("success", info.get("is_success"))) is not None:
-                success = bool(success or reached)
-        if not math.isfinite(total):
-            raise UserError(f"{world.name} gave a return of {total} from seed {seed}. Make its rewards finite.")
-        return Episode(total, steps, success)
+
+def play(world: World, controller: Controller, seed: int) -> Episode:
+    world.reset(seed)
+    total, steps, success, over = 0.0, 0, None, False
+    while not over:
+        _, reward, terminated, truncated, info = world.step(controller(world.observation))
+        total, steps, over = total + reward, steps + 1, terminated or truncated
+        if (reached := info.get("success", info.get("is_success"))) is not None:
+            success = bool(success or reached)
+    return Episode(total, steps, success)
 
 
 def mean_return(episodes: list[Episode]) -> float:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import numpy as np
 
-from spa_ray.data.checks import check_finite
-from spa_ray.data.transitions import Origin, Transitions, concatenate
+from spa_ray.data.transitions import Transitions
+from spa_ray.envs.seat import Seat
 from spa_ray.envs.world import World
 from spa_ray.planning.costs import Tariff
 from spa_ray.policy import Policy
@@ -27,6 +28,35 @@ class Trip:
     cost: float
     position: np.ndarray
     """Where the worker now is."""
+
+
+class _Record:
+    """A route's rollouts. They become arrays once, at the end, since episodes can be a few steps long."""
+
+    def __init__(self) -> None:
+        self._steps: list[tuple] = []
+        self._ends: dict[int, bool] = {}
+
+    def add(self, steps: list[tuple], terminated: bool) -> None:
+        self._steps += steps
+        self._ends[len(self._steps) - 1] = terminated
+
+    def rows(self) -> Transitions | None:
+        if not self._steps:
+            return None
+        observations, actions, rewards, following, states = zip(*self._steps, strict=True)
+        terminals, timeouts = np.zeros((2, len(rewards)), dtype=bool)
+        for row, terminated in self._ends.items():
+            terminals[row], timeouts[row] = terminated, not terminated
+        return Transitions(
+            observations=np.array(observations),
+            actions=np.array(actions, dtype=np.float32).reshape(len(actions), -1),
+            rewards=np.array(rewards, dtype=np.float32),
+            next_observations=np.array(following),
+            terminals=terminals,
+            timeouts=timeouts,
+            states=None if states[0] is None else np.array(states),
+        )
 
 
 @dataclass(frozen=True)
@@ -49,58 +79,50 @@ class Route:
     noise_hold: int
     seed: int
 
-    def run(self, world: World) -> Trip:
-        """Collect from each stop in turn, passing over those that the allowance no longer covers."""
-        rng = np.random.default_rng(self.seed)
-        rollouts, position, spent, steps = [], self.position, 0.0, 0
+    def run(self, seat: Seat) -> Trip:
+        """Collect from each stop in turn, passing over those that the allowance no longer covers.
+
+        A rollout in which the env fails is paid for, but none of its rows is kept.
+        """
+        rng, record = np.random.default_rng(self.seed), _Record()
+        position, spent, first_step = self.position, 0.0, seat.steps
         for stop in self._itinerary():
-            if steps >= min(self.target_steps, self.max_steps):
+            steps = seat.steps - first_step
+            if steps >= min(self.target_steps, self.max_steps) or seat.trouble.is_fatal:
                 break
-            seed = int(rng.integers(2**31))
+            begin = partial(World.reset, seed=int(rng.integers(2**31)), state=stop.state if stop else None)
             # Where `reset` leads is known only afterwards. A planned stop is priced before the env is touched.
-            start = None if stop else world.reset(seed)
+            if stop is None and (start := seat.attempt(begin)) is None:
+                continue
             destination = stop.position if stop else self.tariff.position(np.asarray(start))
             fare = float(self.tariff.travel(position, destination))
             wanted = min(self.rollout_steps, self.max_steps - steps)
             length = self.tariff.affordable_steps(self.allowance - spent - fare, wanted)
-            if not length and stop:
-                continue
-            if not length:
+            if not length and stop is None:
                 break
-            rollout = self._roll_out(world, world.reset(seed, stop.state) if stop else np.asarray(start), length, rng)
-            rollouts.append(rollout)
-            position = self.tariff.position(rollout.next_observations[-1])
-            spent += fare + len(rollout) * self.tariff.step_cost
-            steps += len(rollout)
-        return Trip(concatenate(rollouts) if rollouts else None, spent, position)
+            if not length or (stop and (start := seat.attempt(begin)) is None):
+                continue
+            end = seat.attempt(partial(self._roll_out, start=np.asarray(start), length=length, rng=rng, record=record))
+            position = destination if end is None else self.tariff.position(end)
+            spent += fare + (seat.steps - first_step - steps) * self.tariff.step_cost
+        return Trip(record.rows(), spent, position)
 
     def _itinerary(self) -> Iterator[Stop | None]:
         return (None for _ in count()) if self.stops is None else iter(self.stops)
 
-    def _roll_out(self, world: World, start: np.ndarray, length: int, rng: np.random.Generator) -> Transitions:
-        draws = rng.standard_normal((-(-length // self.noise_hold), self.policy.scaling.action_size), dtype=np.float32)
-        noise = self.noise * draws
-        observations, actions, rewards, states = [start], [], [], []
+    def _roll_out(
+        self, world: World, start: np.ndarray, length: int, rng: np.random.Generator, record: _Record
+    ) -> np.ndarray:
+        """Return the last observation."""
+        steps, observation, size = [], start, self.policy.scaling.action_size
         for step in range(length):
-            if world.simulator:
-                states.append(world.simulator.get_state())
-            action = self.policy.act(observations[-1], noise[step // self.noise_hold])
-            actions.append(action.flatten())  # A copy, since an env may change its argument.
-            observation, reward, terminated, truncated, _ = world.step(action)
-            observations.append(observation)
-            rewards.append(reward)
+            if step % self.noise_hold == 0:
+                noise = self.noise * rng.standard_normal(size, dtype=np.float32)
+            state, action = world.state() if world.simulator else None, self.policy.act(observation, noise)
+            following, reward, terminated, truncated, _ = world.step(action.copy())  # An env may change its argument.
+            steps.append((observation, action, reward, following, state))
+            observation = following
             if terminated or truncated:
                 break
-        path, last = np.stack(observations), np.arange(len(rewards)) == len(rewards) - 1
-        rollout = Transitions(
-            observations=path[:-1],
-            actions=np.array(actions, dtype=np.float32),
-            rewards=np.array(rewards, dtype=np.float32),
-            next_observations=path[1:],
-            terminals=last & terminated,
-            timeouts=last & (not terminated),
-            states=np.stack(states) if states else None,
-            origin=Origin(f"A rollout in {world.name}"),
-        )
-        check_finite(rollout)
-        return rollout
+        record.add(steps, terminated)
+        return observation

@@ -6,7 +6,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 
-from spa_ray.envs.world import World
+from spa_ray.envs.seat import Seat, Trouble
 from spa_ray.workers.episodes import Episode, Exam
 from spa_ray.workers.rollouts import Route, Trip
 
@@ -18,18 +18,18 @@ class SPAEnvRunner(EnvRunner):
 
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
-        self._world: World | None = None
+        self._seat: Seat | None = config.make_seat and config.make_seat()
 
     def make_env(self) -> None:
-        if self._world is None and self.config.runner_env:
-            self._world = World(*self.config.runner_env)
-            self.env = self._world.env
+        if self._seat:
+            with self._seat.watched(expendable=self.worker_index > 0):
+                self._seat.insist(lambda world: world)
 
-    def sample(self, *, job: Job) -> Trip | list[Episode]:
+    def sample(self, *, job: Job) -> tuple[Trip | list[Episode], Trouble]:
         """Carry out a job, with the weights that came with it."""
-        self.make_env()
-        assert self._world is not None
-        return job.run(self._world)
+        assert self._seat is not None
+        with self._seat.watched(expendable=self.worker_index > 0):
+            return job.run(self._seat), self._seat.trouble
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = (self.config.observation_space, self.config.action_space)
@@ -39,9 +39,8 @@ class SPAEnvRunner(EnvRunner):
         """A runner that answers is healthy."""
 
     def stop(self) -> None:
-        if self._world is not None:
-            self._world.close()
-            self._world = None
+        if self._seat:
+            self._seat.close()
 
     def __repr__(self) -> str:
         return f"worker {self.worker_index}"

@@ -2,9 +2,9 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,8 +24,10 @@ from spa_ray.algorithms.rllib.placement import Placement
 from spa_ray.algorithms.rllib.results import round_result
 from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.checkpoints import Checkpoint
+from spa_ray.collection.fieldwork import report_trouble
 from spa_ray.collection.stopwatch import Stopwatch
-from spa_ray.errors import UserError
+from spa_ray.envs.seat import Seat
+from spa_ray.errors import UserError, note
 from spa_ray.policy import Policy
 from spa_ray.seeding import derive_seed
 from spa_ray.settings import flatten, make_settings
@@ -76,9 +78,7 @@ class SPA(PlainCheckpoints, Algorithm):
             settings = make_settings(settings, {"learner.threads": self._place.threads})
         self.device, precision, compiled = self._on_learner(lambda learner: learner.load(settings, data, scaling))
         if settings.learner.compile and not compiled:
-            warnings.warn(
-                "No C++ compiler was found, so the update runs uncompiled. Install g++ for speed.", stacklevel=1
-            )
+            note("No C++ compiler was found, so the update runs uncompiled. Install g++ for speed.")
         self.settings = make_settings(settings, {"learner.precision": precision, "learner.compile": compiled})
 
     def training_step(self) -> None:
@@ -119,6 +119,7 @@ class SPA(PlainCheckpoints, Algorithm):
         return Checkpoint(
             settings=self.settings,
             data_fingerprint=self.task.fingerprint,
+            loss_behaviour=self.task.loss.behaviour if self.task.loss else [],
             iteration=self.iteration,
             progress=copy.deepcopy(self.campaign.progress),
             stats=self.stats,
@@ -177,17 +178,18 @@ class SPA(PlainCheckpoints, Algorithm):
         if harvest:
             self._on_learner(lambda learner: learner.trainer.buffer.add(harvest.rows))
         campaign.advance(steps)
+        report_trouble(outcomes)  # Last, so that a run that stops here can write a whole checkpoint.
 
     def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
         with self._watch("updates"):
             stats = self._on_learner(block)
         self.stats = self.stats | (stats or {})
-        if not all(map(math.isfinite, self.stats.values())):
+        if not all(math.isfinite(value) for name, value in self.stats.items() if not name.startswith("loss/")):
             raise UserError(f"Training diverged: {self.stats}. Lower learner.learning_rate, in a new run.")
 
     def _policies(self) -> tuple[Policy, Policy]:
         current, best = self._on_learner(SPALearner.actors)
-        return Policy(current, self.task.scaling, self.task.layout), Policy(best, self.task.scaling, self.task.layout)
+        return self.task.policy(current), self.task.policy(best)
 
     def _on_learner(self, function: Callable[[SPALearner], T]) -> T:
         (reply,) = self.learner_group.foreach_learner(function)
@@ -207,7 +209,8 @@ class SPA(PlainCheckpoints, Algorithm):
         task, settings = self.task, self.task.settings
         place, (low, high) = self._place, task.scaling.action_bounds
         config.settings(**flatten(settings))
-        config.runner_env = (task.site.blueprint, task.layout) if task.site else None
+        patience = settings.resources.env_timeout, settings.resources.env_rebuilds
+        config.make_seat = partial(Seat, task.site.blueprint, task.layout, *patience) if task.site else None
         config.evaluation(evaluation_interval=None, evaluation_num_env_runners=0)  # Evaluation is a job for any worker.
         config.environment(
             observation_space=gym.spaces.Box(-np.inf, np.inf, (task.layout.size,)),

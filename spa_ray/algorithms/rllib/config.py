@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +15,12 @@ from ray.util import log_once
 
 from spa_ray.algorithms.rllib.learner import SPALearner
 from spa_ray.algorithms.rllib.module import SPAModule
-from spa_ray.envs.layout import Layout
-from spa_ray.envs.specs import Blueprint
+from spa_ray.envs.seat import Seat
+from spa_ray.envs.specs import find_spec
 from spa_ray.errors import UserError
 from spa_ray.settings import Settings, flatten, make_settings
 from spa_ray.settings.schema import FIELDS, SECTIONS
-from spa_ray.settings.sources import anchor, unknown_setting
+from spa_ray.settings.sources import anchor, is_setting, unknown_setting
 from spa_ray.workers.runner import SPAEnvRunner
 
 ATTRIBUTES = {
@@ -64,7 +64,7 @@ class SPAConfig(AlgorithmConfig):
         super().__init__(algo_class=algo_class or SPA)
         self.spa: dict[str, Any] = {}
         """The other settings that were given, by dotted name."""
-        self.runner_env: tuple[Blueprint, Layout] | None = None
+        self.make_seat: Callable[[], Seat] | None = None
         """How a runner builds its env. The Algorithm fills it in."""
         self.settings(**{name: FIELDS[name].default for name in ATTRIBUTES})
         self.env_config: dict[str, Any] = {}
@@ -92,7 +92,7 @@ class SPAConfig(AlgorithmConfig):
 
     def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:
         """Take the settings' own names too, so that a Tuner's `param_space` can be a plain dict of them."""
-        ours = {key: value for key, value in config_dict.items() if key in SECTIONS or key in FIELDS}
+        ours = {key: value for key, value in config_dict.items() if key in SECTIONS or is_setting(key)}
         super().update_from_dict({key: value for key, value in config_dict.items() if key not in ours})
         return self.settings(**ours)
 
@@ -115,9 +115,7 @@ class SPAConfig(AlgorithmConfig):
         if self.num_learners > 1:
             raise UserError(f"num_learners is {self.num_learners}, but SPA has one learner. Leave it out.")
         values = {name: getattr(self, attribute) for name, attribute in ATTRIBUTES.items()}
-        if self.env is not None and not isinstance(self.env, str):
-            values["env"] = f"{self.env.__module__}.{self.env.__qualname__}"
-        return make_settings(self.spa, values)
+        return make_settings(values, self.spa)
 
     def env_spec(self) -> EnvSpec | None:
         """Wrap an env that is given in RLlib's way: as a class, or as a name from `tune.register_env`."""
@@ -126,6 +124,8 @@ class SPAConfig(AlgorithmConfig):
             creator = _global_registry.contains(ENV_CREATOR, creator) and _global_registry.get(ENV_CREATOR, creator)
         if not creator:
             return None
+        if not inspect.signature(creator).parameters:
+            return find_spec(creator)
         return EnvSpec("RLlibEnv", entry_point=lambda **kwargs: creator(EnvContext(kwargs, worker_index=0)))
 
     def validate(self) -> None:

@@ -11,6 +11,7 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from spa_ray.collection.fieldwork import Fieldwork, Outcome
 from spa_ray.collection.stopwatch import Stopwatch
+from spa_ray.envs.seat import Trouble
 from spa_ray.errors import UserError
 from spa_ray.planning import Plan, Problem
 from spa_ray.planning.service import Planner, start_planner
@@ -50,7 +51,7 @@ class LocalCrew(Planner):
         return lambda: work.carry_out(self, watch)
 
     def run(self, jobs: list[tuple[int, Job]], retry: bool) -> list[Outcome]:
-        return [Outcome(worker, job, self._runner.sample(job=job), 0) for worker, job in jobs]
+        return [Outcome(worker, job, *self._runner.sample(job=job)) for worker, job in jobs]
 
     def close(self) -> None:
         """RLlib stops the runner."""
@@ -101,20 +102,21 @@ class RemoteCrew:
         lost = 0
         while True:
             try:
-                result = ray.get(reply)
+                result, trouble = ray.get(reply)
             except RayTaskError as error:
                 if isinstance(error.cause, UserError):
                     raise error.cause from None
                 raise
-            except RayActorError as error:
+            except RayActorError:
                 lost += 1
                 self._deaths[worker] += 1
                 if self._deaths[worker] >= MOST_DEATHS:
-                    raise RuntimeError(f"Worker {worker + 1} died {MOST_DEATHS} times in a row.") from error
+                    cause = f"Worker {worker + 1} died {MOST_DEATHS} times in a row, by a crash or a hang."
+                    return Outcome(worker, job, None, Trouble([cause], is_fatal=True), lost)
                 ray.get(self._runners[worker].ping.options(max_task_retries=-1).remote())  # Until Ray has restarted it.
                 if not retry:
-                    return Outcome(worker, job, None, lost)
+                    return Outcome(worker, job, None, Trouble(), lost)
                 reply = self._send(worker, job)
             else:
                 self._deaths[worker] = 0
-                return Outcome(worker, job, result, lost)
+                return Outcome(worker, job, result, trouble, lost)

@@ -7,7 +7,9 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from spa_ray.algorithms.compiling import best_precision, has_compiler
+from spa_ray.algorithms.losses import spa_actor_loss
 from spa_ray.algorithms.networks import Params
+from spa_ray.algorithms.own_loss import load_loss
 from spa_ray.algorithms.state import State
 from spa_ray.algorithms.trainer import Schedule, Trainer, assign
 from spa_ray.algorithms.update import Recipe
@@ -36,6 +38,7 @@ class SPALearner(TorchLearner):
         module.observation_spread.copy_(torch.tensor(scaling.observation_spread))
         precision = best_precision(self.device) if learner.precision == "auto" else learner.precision
         compiled = bool(learner.compile) and has_compiler()
+        own = settings.finetune.actor_loss
         assert learner.reward_scale is not None
         self.trainer = Trainer(
             State.start(module.networks()),
@@ -54,6 +57,7 @@ class SPALearner(TorchLearner):
                 target_noise=learner.target_noise,
                 target_noise_clip=learner.target_noise_clip,
                 precision=torch.bfloat16 if precision == "bfloat16" else None,
+                actor_loss=load_loss(own, settings.finetune.actor_loss_args) if own else spa_actor_loss,
             ),
             Schedule(replay.batch_size, replay.offline_share, learner.policy_delay, compiled, int(learner.threads)),
         )

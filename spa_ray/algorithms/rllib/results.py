@@ -15,6 +15,7 @@ def round_result(campaign: Campaign, stats: dict[str, float], seconds: dict[str,
     latest, best = history[-1] if history else None, campaign.scoreboard.best
     latest_return = latest.mean_return if latest else math.nan
     returns = {"episode_return_mean": latest_return}
+    own_metrics = campaign.task.loss.metrics if campaign.task.loss else ()
     return {
         "done": campaign.is_done,
         "spa": {
@@ -30,7 +31,7 @@ def round_result(campaign: Campaign, stats: dict[str, float], seconds: dict[str,
             "score": references.score(latest_return) if references else math.nan,
             "success": latest.success if latest and latest.success is not None else math.nan,
             "best_return": best.mean_return if best else math.nan,
-            **{name: stats.get(name, math.nan) for name in _STATS},
+            **{name: stats.get(name, math.nan) for name in (*_STATS, *own_metrics)},
             **{f"seconds_{name}": value for name, value in seconds.items()},
         },
         # Where RLlib's users and tools look.

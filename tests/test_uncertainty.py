@@ -11,7 +11,7 @@ from spa_ray.data.transitions import concatenate
 
 def test_neighbours_equal_a_brute_force_search_without_the_own_episode():
     rng = np.random.default_rng(0)
-    parts = [random_rows(rng, rows, end_rate=0.01) for rows in (400, 3, 50, 60, 20)]
+    parts = [random_rows(rng, rows, end_rate=0.01) for rows in (900, 3, 50, 1200, 20)]
     estimator, data = fit_uncertainty(parts[0]), concatenate(parts)
     for part in parts[1:]:
         estimator.add(part)

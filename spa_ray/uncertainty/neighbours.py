@@ -1,19 +1,20 @@
-"""Uncertainty as the mean distance to the nearest known observations."""
+"""Uncertainty as the mean distance to the nearest known observations.
 
-from typing import NamedTuple
+Every row is compared with every query, as matrix products. A k-d tree is quicker on a few columns, but from about
+fifteen independent ones it prunes nothing, and is then up to a hundred times slower.
+"""
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from spa_ray.data.scaling import CHUNK
 from spa_ray.data.transitions import Transitions
 from spa_ray.uncertainty.estimator import Estimator
 
 NEIGHBOURS = 5
-
-
-class _Index(NamedTuple):
-    tree: KDTree
-    episodes: np.ndarray
+BLOCK = 128
+"""Rows of which only the nearest is remembered. The k nearest rows lie in the k nearest blocks."""
+TILE, QUERIES = 8 * BLOCK, 256
+"""The rows and the queries in one product, which stays in the cache."""
 
 
 class Neighbours(Estimator):
@@ -21,33 +22,49 @@ class Neighbours(Estimator):
 
     def __init__(self, data: Transitions) -> None:
         super().__init__(data)
-        self._indexes: list[_Index] = []
+        self._points = np.empty((0, data.observations.shape[1] + 1), np.float32)
+        """Standardised rows, each followed by its squared length. Spare rows are far from everything."""
+        self._episode_starts = np.zeros(1, dtype=np.int64)
         self.add(data)
 
     def add(self, rows: Transitions) -> None:
-        points = self._standardise(rows.observations)
-        episodes = rows.episodes + (self._indexes[-1].episodes[-1] + 1 if self._indexes else 0)
-        # Merging only indexes of like size rebuilds each row a logarithmic number of times.
-        while self._indexes and self._indexes[-1].tree.n < 2 * len(points):
-            older = self._indexes.pop()
-            points, episodes = np.concatenate([older.tree.data, points]), np.concatenate([older.episodes, episodes])
-        self._indexes.append(_Index(KDTree(points, leafsize=64, balanced_tree=False), episodes))
+        start, end = self._episode_starts[-1], self._episode_starts[-1] + len(rows)
+        if end > len(self._points):
+            room = np.zeros(((end + end // 8) // TILE * TILE + TILE, self._points.shape[1]), np.float32)
+            room[:start], room[end:, -1] = self._points[:start], np.finfo(np.float32).max
+            self._points = room
+        for i in range(0, len(rows), CHUNK):
+            points = self._standardise(rows.observations[i : i + CHUNK])
+            self._points[start + i :][: len(points)] = np.column_stack([points, np.einsum("ij,ij->i", points, points)])
+        self._episode_starts = np.append(self._episode_starts, start + rows.ends + 1)
 
     def _score(self, rows: np.ndarray, episodes: np.ndarray | None) -> np.ndarray:
-        own = np.full(len(rows), -1) if episodes is None else episodes
-        distances = np.hstack([_nearest(index, rows, own, 2 * NEIGHBOURS) for index in self._indexes])
-        nearest = np.sort(distances, axis=1)[:, :NEIGHBOURS]
+        own = (
+            np.zeros((len(rows), 2), np.int64)
+            if episodes is None
+            else self._episode_starts[np.c_[episodes, episodes + 1]]
+        )
+        nearest = np.full((len(rows), NEIGHBOURS), np.inf)
+        for batch in (slice(i, i + QUERIES) for i in range(0, len(rows), QUERIES)):
+            nearest[batch] = self._distances(rows[batch], own[batch])
         found = np.isfinite(nearest)
         # A row whose episode is all the data has no neighbour; it counts as one spread away.
         return np.where(found.any(axis=1), nearest.sum(axis=1, where=found) / np.maximum(found.sum(axis=1), 1), 1.0)
 
+    def _distances(self, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """Return each row's distances to its nearest points outside the span `own`, padded with infinity."""
+        points = (self._nearest_blocks(rows, own)[..., None] * BLOCK + np.arange(BLOCK)).reshape(len(rows), -1)
+        gaps = self._points[points, :-1] - rows[:, None]
+        squares = np.einsum("ijk,ijk->ij", gaps, gaps)
+        squares[((points >= own[:, :1]) & (points < own[:, 1:])) | (points >= self._episode_starts[-1])] = np.inf
+        return np.sqrt(np.sort(squares, axis=1)[:, :NEIGHBOURS])
 
-def _nearest(index: _Index, rows: np.ndarray, own: np.ndarray, reach: int) -> np.ndarray:
-    """Return each row's distances to its nearest points outside its own episode, padded with infinity."""
-    distances, points = index.tree.query(rows, k=reach)
-    distances[index.episodes[np.minimum(points, index.tree.n - 1)] == own[:, None]] = np.inf
-    nearest = np.sort(distances, axis=1)[:, :NEIGHBOURS]
-    short = np.isinf(nearest[:, -1])
-    if short.any() and reach < index.tree.n:
-        nearest[short] = _nearest(index, rows[short], own[short], 4 * reach)
-    return nearest
+    def _nearest_blocks(self, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+        queries = np.vstack([-2 * rows.T, np.ones(len(rows))], dtype=np.float32)
+        least = []
+        for start in range(0, self._episode_starts[-1], TILE):
+            squares = self._points[start : start + TILE] @ queries  # Less each query's own, which changes no order.
+            for query in np.flatnonzero((own[:, 0] < start + TILE) & (own[:, 1] > start)):
+                squares[max(own[query, 0] - start, 0) : own[query, 1] - start, query] = np.inf
+            least.append(squares.reshape(-1, BLOCK, len(rows)).min(axis=1))
+        return np.argpartition(np.vstack(least).T.copy(), NEIGHBOURS, axis=1)[:, : NEIGHBOURS + 1]  # One for rounding.

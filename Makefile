@@ -30,6 +30,7 @@ bench: install bench-peers
 	$(BIN)/python -m benchmarks.updates shapes
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.reading
 
 # The peers need versions of Gymnasium that clash with RLlib's, so each has an environment of its own.
 PEER_sbx := sbx-rl==0.28.0

@@ -43,6 +43,20 @@ def timed(function: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def command(*arguments: object) -> tuple[float, int]:
+    """Run Python, and return its seconds and the peak memory of its largest process in bytes."""
+    # Through a small process in between, since a child's peak memory starts from its parent's.
+    script = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", script, sys.executable, *map(str, arguments)], cwd=ROOT
+    ).split()
+    return float(seconds), int(peak) * 1024
+
+
 def interleave(measures: dict[str, Callable[[], float]], rounds: int) -> Samples:
     """Take one sample of each in turn, so that a change in the machine's speed hits all alike."""
     samples: Samples = {name: [] for name in measures}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from spa_ray.data.scaling import extremes
 from spa_ray.data.transitions import Transitions
 from spa_ray.errors import UserError, note
 
@@ -33,8 +34,10 @@ def find_outside(actions: np.ndarray, bounds: np.ndarray) -> tuple[int, int] | N
     """Return the row and column of the first action that lies too far outside `bounds`."""
     low, high = bounds.reshape(2, -1)
     slack = ACTION_SLACK * (high - low)
-    outside = (actions < low - slack) | (actions > high + slack)
-    return divmod(int(outside.argmax()), outside.shape[1]) if outside.any() else None
+    least, greatest = extremes(actions)
+    if (least >= low - slack).all() and (greatest <= high + slack).all():
+        return None
+    return divmod(int(((actions < low - slack) | (actions > high + slack)).argmax()), actions.shape[1])
 
 
 def check_actions(data: Transitions, bounds: np.ndarray, owner: str, advice: str = "") -> None:

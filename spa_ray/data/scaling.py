@@ -29,6 +29,14 @@ def standardiser(rows: np.ndarray, layout: Layout | None = None) -> tuple[np.nda
     return mean.astype(np.float32), np.where(constant, 1, spread).astype(np.float32)
 
 
+def extremes(rows: np.ndarray) -> np.ndarray:
+    """Return each column's least and greatest value. numpy is many times faster on wide rows, so they are folded."""
+    whole, width = len(rows) // 256 * 256, rows.shape[1]
+    folded = rows[:whole].reshape(-1, 256 * width)
+    parts = [rows[whole:], *(f(folded, axis=0).reshape(-1, width) for f in (np.min, np.max) if whole)]
+    return np.stack([np.vstack(parts).min(axis=0), np.vstack(parts).max(axis=0)])
+
+
 def reward_scale(rewards: np.ndarray) -> float:
     """Return the factor that brings the largest reward to between 0.1 and 10, which critics learn well."""
     largest = float(np.abs(rewards).max())

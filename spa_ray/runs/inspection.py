@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spa_ray.data.origin import Origin
+from spa_ray.data.scaling import extremes
 from spa_ray.envs.layout import Layout
 from spa_ray.errors import UserError
 from spa_ray.runs.arguments import gather
@@ -47,7 +48,7 @@ def describe(findings: Findings) -> dict[str, list[str]]:
     score = f"; score {references.score(returns.mean()):.1f}, by {references.source}" if references else ""
     layout = site.layout if site else origin.layout or Layout.flat(data.observations.shape[1])
     names = origin.observation_names or layout.names
-    constant = [name for name, low, high in zip(names, *_extremes(data.observations), strict=True) if low == high]
+    constant = [name for name, low, high in zip(names, *extremes(data.observations), strict=True) if low == high]
     return {
         "Data": [f"{origin.name}: {len(data):,} rows"],
         "Episodes": [f"{len(ends):,}, of {lengths.min():,} to {lengths.max():,} rows (mean {lengths.mean():,.1f})"],
@@ -65,18 +66,10 @@ def describe(findings: Findings) -> dict[str, list[str]]:
     }
 
 
-def _extremes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's least and greatest value. numpy is many times faster on wide rows, so they are folded."""
-    whole, width = len(rows) // 256 * 256, rows.shape[1]
-    folded = rows[:whole].reshape(-1, 256 * width)
-    parts = [rows[whole:], *(f(folded, axis=0).reshape(-1, width) for f in (np.min, np.max) if whole)]
-    return np.vstack(parts).min(axis=0), np.vstack(parts).max(axis=0)
-
-
 def _actions(findings: Findings) -> list[str]:
     actions, bounds = findings.data.actions, findings.action_bounds
     names = findings.data.origin.action_names or [f"action[{i}]" for i in range(actions.shape[1])]
-    lines = [f"{name}: {low:.4g} to {high:.4g}" for name, low, high in zip(names, *_extremes(actions), strict=True)]
+    lines = [f"{name}: {low:.4g} to {high:.4g}" for name, low, high in zip(names, *extremes(actions), strict=True)]
     if bounds is None:
         return lines
     limits = zip(lines, *bounds.reshape(2, -1), strict=True)

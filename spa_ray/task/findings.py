@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from spa_ray.data.checks import check_actions, find_outside, relabel_time_limits
 from spa_ray.data.loading import load_dataset
+from spa_ray.data.scaling import extremes
 from spa_ray.data.transitions import Transitions
 from spa_ray.envs.seat import Seat
 from spa_ray.envs.specs import Blueprint, check_stored_spec, find_spec
@@ -126,4 +127,4 @@ def _bounds_without_env(settings: Settings, data: Transitions) -> np.ndarray:
         raise UserError(
             "data.normalised_actions needs the bounds that -1 and 1 stand for. Set `env` or data.action_bounds."
         )
-    return np.stack([data.actions.min(axis=0), data.actions.max(axis=0)])
+    return extremes(data.actions)

@@ -1,7 +1,6 @@
 """Reading the cells of a CSV file as text, under the line that names the wanted columns."""
 
 import csv
-from functools import reduce
 from itertools import islice
 from pathlib import Path
 
@@ -41,8 +40,9 @@ def read_delimited(path: Path, name: str, wanted: list[str]) -> tuple[pa.Table, 
     if ragged:
         rest = pa.Table.from_arrays([pa.array(cells) for cells in zip(*ragged.values(), strict=True)], header)
         table = pa.concat_tables([table, rest]).take(np.argsort(np.isin(lines, list(ragged)), kind="stable").argsort())
-    filled = reduce(compute.or_, (compute.not_equal(compute.utf8_trim_whitespace(c), "") for c in table.columns))
-    return table.filter(filled), lines[filled.to_numpy()], separator
+    table = pa.Table.from_arrays([compute.utf8_trim_whitespace(cells) for cells in table.columns], header)
+    filled = sum(compute.binary_length(cells).to_numpy() for cells in table.columns) > 0
+    return table if np.all(filled) else table.filter(filled), lines[filled], separator
 
 
 def find_column(name: str, header: list[str]) -> list[int]:

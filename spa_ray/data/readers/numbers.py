@@ -1,5 +1,7 @@
 """Numbers as spreadsheets write them, with a decimal point or comma and perhaps marks between the thousands."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
@@ -10,7 +12,9 @@ _OTHER = {".": ",", ",": "."}
 def decimal_marks(columns: list[pa.ChunkedArray], comma_is_usual: bool) -> list[str]:
     """Return the marks that make a number of most cells. Two of them mean that the cells are ambiguous."""
     telling = [cells for cells in columns if _holds(cells, ",") or (comma_is_usual and _holds(cells, "."))]
-    fits = {mark: sum(compute.sum(_is_number(cells, mark)).as_py() for cells in telling) for mark in _OTHER}
+    fits = {
+        mark: sum(compute.sum(_is_number(cells, mark), min_count=0).as_py() for cells in telling) for mark in _OTHER
+    }
     if fits["."] != fits[","]:
         return [max(fits, key=fits.__getitem__)]
     if not fits["."]:
@@ -21,13 +25,13 @@ def decimal_marks(columns: list[pa.ChunkedArray], comma_is_usual: bool) -> list[
 
 def to_numbers(cells: pa.ChunkedArray, mark: str) -> np.ndarray:
     """Return float64, with NaN for each cell that holds no number. True and false count as 1 and 0."""
-    valid = _is_number(cells, mark)
-    plain = compute.replace_substring(cells, _OTHER[mark], "") if _holds(cells, _OTHER[mark]) else cells
-    plain = compute.replace_substring(plain, ",", ".") if mark == "," else plain
-    if not compute.all(valid).as_py():
-        flags = compute.index_in(compute.utf8_lower(cells), pa.array(["false", "true"])).cast(plain.type)
-        plain = compute.if_else(valid, plain, flags)
-    return plain.cast(pa.float64()).to_numpy()
+    plain = compute.replace_substring(cells, ",", ".") if mark == "," else cells
+    if mark == "." or not _holds(cells, "."):
+        with suppress(pa.ArrowInvalid):  # Only a column that is not all plain numbers needs a look at each cell.
+            return plain.cast(pa.float64()).to_numpy()
+    plain = compute.replace_substring(compute.replace_substring(cells, _OTHER[mark], ""), mark, ".")
+    flags = compute.index_in(compute.utf8_lower(cells), pa.array(["false", "true"])).cast(plain.type)
+    return compute.if_else(_is_number(cells, mark), plain, flags).cast(pa.float64()).to_numpy()
 
 
 def _is_number(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
@@ -36,7 +40,8 @@ def _is_number(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
 
 
 def _holds(cells: pa.ChunkedArray, text: str) -> bool:
-    return bool(compute.any(compute.match_substring(cells, text)).as_py())
+    """Search the column's bytes as a whole, which is many times quicker than cell by cell."""
+    return any(text.encode() in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
 
 
 def _shows_point(cells: pa.ChunkedArray) -> bool:

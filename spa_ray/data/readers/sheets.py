@@ -43,8 +43,7 @@ class Sheet:
         if not found:
             raise UserError(f"{self.name} has no column {name}.{suggest(name, self.header)} It has {self.header}.")
         cells = self.table.column(found[0])
-        cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
-        return compute.utf8_trim_whitespace(cells.cast(pa.large_string())) if is_text(cells) else cells
+        return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
     def numbers(self, name: str) -> np.ndarray:
         """Return a column as float64, with one more axis if its cells are lists."""
@@ -78,7 +77,7 @@ class Sheet:
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:
-    return cells.type in (pa.string(), pa.large_string(), pa.string_view())
+    return cells.type in (pa.string(), pa.large_string())
 
 
 def open_sheet(source: Path | Any, name: str, options: Data) -> Sheet:
@@ -88,6 +87,8 @@ def open_sheet(source: Path | Any, name: str, options: Data) -> Sheet:
         (table, lines, separator), place = read_delimited(source, name, wanted), "line %"
     else:
         table = _read_parquet(source, name) if isinstance(source, Path) else pa.table(source)
+        viewed = [f.with_type(pa.large_string()) if f.type == pa.string_view() else f for f in table.schema]
+        table = table.cast(pa.schema(viewed))  # Polars has its own type for text, on which Arrow cannot compute.
         lines, separator = np.arange(len(table)), None
     if not len(table):
         raise UserError(f"{name} holds no rows. Export it again.")

@@ -1,5 +1,4 @@
 # Rollouts start from the maze's least familiar free cells, and travel between them costs its l1 distance.
-# Fetch the data first: minari download D4RL/pointmaze/large-v2
 dataset: D4RL/pointmaze/large-v2
 pretrain: {updates: 1e6}
 finetune: {env_steps: 3e5, eta: 0.1}

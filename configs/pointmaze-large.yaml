@@ -1,4 +1,3 @@
-# Fetch the data first: minari download D4RL/pointmaze/large-v2
 dataset: D4RL/pointmaze/large-v2
 pretrain: {updates: 1e6}
 finetune: {env_steps: 3e5, eta: 0.1}

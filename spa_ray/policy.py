@@ -28,7 +28,10 @@ class Policy:
     action_names: tuple[str, ...] = ()
 
     def __call__(self, observation: Any) -> np.ndarray:
-        return self.act(self.layout.flatten(observation))
+        rows = self.layout.flatten(observation)
+        if not np.isfinite(rows).all():
+            raise UserError("The observation holds NaN or infinity, so there is no action for it.")
+        return self.act(rows)
 
     def act(self, rows: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         """Act on flat rows. `noise` is added while actions are still scaled to ±1."""

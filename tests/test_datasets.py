@@ -10,7 +10,7 @@ import pytest
 from helpers import checked
 from helpers import flat_log as make_log
 
-from spa_ray import UserError, load_dataset
+from spa_ray import Transitions, UserError, load_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::spa_ray.errors.Note")
 
@@ -81,6 +81,7 @@ def test_terminals_at_the_time_limit_count_as_time_limits(load):
         ({"rewards": [0, 0, 0, np.nan, 0, 0]}, "rewards, first at row 3"),
         ({"actions": np.zeros(6, int)}, "not discrete"),
         ({"observations": np.zeros((6, 8, 8, 3))}, "not an image"),
+        ({"observations": np.zeros((6, 32, 32))}, "not an image"),
         ({"terminals": [0, 0, 2, 0, 0, 0]}, "terminals at row 2"),
         ({"observations": np.array([{}] * 6)}, "as plain arrays"),
     ],
@@ -213,3 +214,11 @@ def test_a_file_too_large_for_memory_is_refused_unread_with_both_sizes(tmp_path,
                 )
     with pytest.raises(UserError, match=r"needs 20,000\.0 GB of memory, but [\d.,]+ GB are free"):
         load_dataset(path)
+
+
+def test_transitions_that_are_put_together_by_hand_are_checked_like_a_file():
+    log = lab.random_log(2)
+    by_hand = Transitions(**log | {"rewards": log["rewards"][:, None], "terminals": np.zeros(100)})
+    assert checked(by_hand, env="lab:Tanks-v0").fingerprint == load_dataset(log).fingerprint()
+    with pytest.raises(UserError, match="Join the episodes"):
+        load_dataset(log | {"rewards": [[0.0], [0.0, 1.0]]})

@@ -64,6 +64,11 @@ def test_an_export_that_acts_differently_is_not_written(tanks_run, tmp_path, mon
     assert not list(tmp_path.iterdir())
 
 
+def test_a_policy_refuses_to_act_on_nan(tanks_run):
+    with pytest.raises(UserError, match="NaN"):
+        tanks_run.policy([5000, np.nan, 7])
+
+
 def test_a_baseline_runs_on_the_same_seeds(tanks_run):
     result = spa_ray.evaluate(tanks_run, 5, baseline=tanks_run.policy)
     assert (result["gain"], result["gain_interval"], result["wins"]) == (0, (0, 0), 0)

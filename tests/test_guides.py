@@ -10,6 +10,7 @@ from pathlib import Path
 
 import onnx
 import pytest
+from helpers import command
 
 from spa_ray.runs.folder import Run
 
@@ -26,8 +27,8 @@ def follow(tmp_path):
         for language, code in re.findall(
             r"```(bash|python)\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S
         ):
-            command = ["bash", "-ec", code] if language == "bash" else [sys.executable, "-c", code]
-            process = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+            program = ["bash", "-ec", code] if language == "bash" else [sys.executable, "-c", code]
+            process = subprocess.run(program, cwd=tmp_path, env=environment, capture_output=True, text=True)
             assert process.returncode == 0, process.stderr
             printed += process.stdout
         return printed
@@ -38,6 +39,7 @@ def follow(tmp_path):
 def test_from_a_csv_to_an_onnx_file_that_beats_the_thermostat(follow, tmp_path):
     printed = follow("own-data.md")
     assert "log and env agree" in printed
+    assert "agree" in command("inspect", "--config", tmp_path / "heater.yaml").communicate()[0]  # From elsewhere.
     assert float(re.search(r"Gain .*interval: (\S+)", printed)[1]) > 0
     facts = {entry.key: json.loads(entry.value) for entry in onnx.load(tmp_path / "heater.onnx").metadata_props}
     assert (facts["observation_names"], facts["action_names"]) == (["inside", "outside"], ["power"])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from spa_ray.collection.dispatcher import Dispatcher, Order
 from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.envs.seat import Trouble
-from spa_ray.errors import EnvError, note
+from spa_ray.errors import EnvError
 from spa_ray.planning import Plan, Problem
 from spa_ray.policy import Policy
 from spa_ray.workers.episodes import Exam
@@ -30,8 +30,7 @@ def report_trouble(outcomes: list[Outcome]) -> None:
     for outcome in outcomes:
         if outcome.trouble.is_fatal:
             raise EnvError(f"The env keeps failing, so the run stops. {outcome.trouble.errors[-1]}")
-        for error in outcome.trouble.errors:
-            note(f"{error} The env is rebuilt, and that episode is left out.")
+        outcome.trouble.report()
 
 
 class Crew(Protocol):

@@ -43,10 +43,12 @@ def load_dataset(source: Any, *, states: bool = True, **settings: Any) -> Transi
 def _read(source: Any, options: Data, states: bool) -> Transitions:
     if isinstance(source, str | os.PathLike):
         return _read_named(str(source), options, states)
-    if isinstance(source, Transitions):
+    if isinstance(source, Transitions) and source.origin.name != Origin.name:
         return source
+    if isinstance(source, Transitions):  # Put together by hand, so its shapes and types are still unchecked.
+        source = {"simulator_states" if name == "states" else name: array for name, array in source.arrays().items()}
     if isinstance(source, Mapping):
-        return read_arrays(source, Origin("the dict of arrays"), states)
+        return _read_mapping(source, states)
     if hasattr(source, "__arrow_c_stream__"):  # A data frame of pandas, Polars or Arrow.
         from spa_ray.data.readers.tables import read_table
 
@@ -56,6 +58,15 @@ def _read(source: Any, options: Data, states: bool) -> Transitions:
 
         return read_minari(source, source.id, states)
     raise UserError(f"A dataset cannot be a {type(source).__name__}. Give a path, a Minari id or a dict of arrays.")
+
+
+def _read_mapping(arrays: Mapping[str, Any], states: bool) -> Transitions:
+    try:
+        return read_arrays(arrays, Origin("the log"), states)
+    except UserError:
+        raise
+    except ValueError as error:
+        raise UserError(f"Cannot read the log ({error}). Join the episodes, with one row a step.") from error
 
 
 def _read_named(name: str, options: Data, states: bool) -> Transitions:

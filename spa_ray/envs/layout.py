@@ -11,6 +11,11 @@ import numpy as np
 from spa_ray.errors import UserError
 
 
+def is_image(shape: tuple[int, ...], dtype: Any) -> bool:
+    """Tell a picture from a small matrix, such as a few joints by a few readings."""
+    return len(shape) > 2 or (len(shape) == 2 and (dtype == np.uint8 or min(shape) >= 16))
+
+
 class Part(NamedTuple):
     keys: tuple[str, ...]
     """The way to this array through nested dicts; empty when the observation is the array."""

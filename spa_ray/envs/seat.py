@@ -9,7 +9,7 @@ from spa_ray.envs.layout import Layout
 from spa_ray.envs.specs import Blueprint
 from spa_ray.envs.watchdog import watchdog
 from spa_ray.envs.world import World
-from spa_ray.errors import EnvError
+from spa_ray.errors import EnvError, note
 
 T = TypeVar("T")
 
@@ -23,6 +23,10 @@ class Trouble:
     """The steps of the attempts that failed."""
     is_fatal: bool = False
     """The env has failed too often in a row to be rebuilt again."""
+
+    def report(self) -> None:
+        for error in self.errors:
+            note(f"{error} The env was rebuilt, and nothing of that attempt is kept.")
 
 
 class Seat:
@@ -69,12 +73,14 @@ class Seat:
             self._failures = 0
         return result
 
-    def insist(self, work: Callable[[World], T]) -> T:
-        """Attempt `work` until it succeeds, or raise the env's error."""
-        while (result := self.attempt(work)) is None:
-            if self.trouble.is_fatal:
-                raise EnvError(self.trouble.errors[-1])
-        return result
+    def insist(self, work: Callable[[World], T], expendable: bool = False) -> T:
+        """Make a job of `work`: attempt it until it succeeds, or raise the env's error."""
+        with self.watched(expendable):
+            while (results := self.attempt(lambda world: [work(world)])) is None:
+                if self.trouble.is_fatal:
+                    raise EnvError(self.trouble.errors[-1])
+        self.trouble.report()
+        return results[0]
 
     def close(self) -> None:
         world, self._closed_steps = self._world, self.steps

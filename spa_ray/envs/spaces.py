@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from gymnasium import Space, spaces
 
-from spa_ray.envs.layout import Layout, Part
+from spa_ray.envs.layout import Layout, Part, is_image
 from spa_ray.errors import UserError
 
 
@@ -16,7 +16,7 @@ def layout_of(space: Space, owner: str) -> Layout:
         if isinstance(space, spaces.Dict):
             for key, inner in space.items():
                 yield from parts(inner, (*keys, key))
-        elif isinstance(space, spaces.Box) and len(space.shape) < 3 and space.dtype != np.uint8:
+        elif isinstance(space, spaces.Box) and not is_image(space.shape, space.dtype):
             yield Part(keys, space.shape)
         else:
             raise UserError(

@@ -4,7 +4,6 @@ import faulthandler
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -12,6 +11,8 @@ from spa_ray.errors import EnvError
 
 _SIGNAL = signal.SIGVTALRM
 """One that neither Ray nor a simulator is likely to use."""
+LOOKS = 10
+"""How often in one timeout the pulse is taken."""
 LAST_RESORT = 3
 """How many timeouts an expendable process is given. Native code may hang where no signal handler runs."""
 
@@ -28,22 +29,25 @@ def watchdog(pulse: Callable[[], object], seconds: float, message: str, expendab
         if not done.is_set():
             raise EnvError(message)
 
-    def watch() -> None:
-        last: object = None
-        while not done.is_set():
-            if (beat := pulse()) != last:
-                last, since = beat, time.monotonic()
-                if expendable:
-                    faulthandler.dump_traceback_later(LAST_RESORT * seconds, exit=True, file=sys.__stderr__ or 2)
-            elif time.monotonic() - since > seconds:
-                since = time.monotonic()
-                signal.pthread_kill(main, _SIGNAL)
-            done.wait(seconds / 10)
+    def arm() -> None:
         if expendable:
-            faulthandler.cancel_dump_traceback_later()
+            faulthandler.dump_traceback_later(LAST_RESORT * seconds, exit=True, file=sys.__stderr__ or 2)
+
+    def watch() -> None:
+        last, silent = object(), 0
+        while not done.wait(seconds / LOOKS):  # Looks are counted, since a clock runs on while the process is stopped.
+            beat = pulse()
+            last, silent = beat, silent + 1 if beat == last else 0
+            if silent and silent % LOOKS == 0:
+                signal.pthread_kill(main, _SIGNAL)
+            elif not silent:
+                arm()
 
     with ExitStack() as stack:
         stack.callback(signal.signal, _SIGNAL, signal.signal(_SIGNAL, interrupt))
+        if expendable:
+            stack.callback(faulthandler.cancel_dump_traceback_later)
+        arm()
         (thread := threading.Thread(target=watch, daemon=True)).start()
         stack.callback(thread.join)
         stack.callback(done.set)

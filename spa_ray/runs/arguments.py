@@ -1,6 +1,7 @@
 """From the arguments of `train` and `inspect` to settings, and to what no setting can hold."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from spa_ray.settings.sources import Values, anchor
 def gather(config: str | os.PathLike[str] | None, settings: dict[str, Any]) -> tuple[Values, Any, EnvSpec | None]:
     """Return the settings, the dataset if it is an object in memory, and the env if it is a factory."""
     given = (read_settings_file(config) if config else {}) | flatten(settings)
+    if config and (folder := str(Path(config).expanduser().resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # For the modules that the file names.
     dataset, env = given.get("dataset"), given.get("env")
     if isinstance(env, gym.Env):
         raise UserError(

@@ -39,6 +39,7 @@ def _draw(run: Run, dataset: Path, display: Display) -> None:
     from spa_ray.reports.maze import draw_maze_run
 
     with closing(open_seat(run)) as seat:
+        seat.layout = run.policy.layout
         if isinstance((world := seat.world).simulator, PointMaze):
             harvests = run.load_checkpoint().harvests
             figure = draw_maze_run(world, load_dataset(dataset), harvests, run.policy, run.settings, run.summary)

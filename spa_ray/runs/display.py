@@ -91,6 +91,8 @@ class Display:
             before, after = summary.get(f"offline_{name}"), summary.get(f"final_{name}")
             if before is not None and after is not None:
                 rows[name.capitalize()] = f"{before:{form}} offline -> {after:{form}} final"
+        if "Score" in rows:
+            rows["Score"] += _scale(summary["score_references"])
         if "constrained_offline" in summary:
             rows["Constrained"] = (
                 "{constrained_offline:.0%} of offline and {constrained_online:.0%} of online rows".format(**summary)
@@ -107,12 +109,18 @@ class Display:
         for name, form in (("score", ".1f"), ("success", ".0%")):
             if result[name] is not None:
                 rows[name.capitalize()] = format(result[name], form)
+        if "Score" in rows:
+            rows["Score"] += _scale(result["score_references"])
         if baseline := result.get("baseline"):
             rows["Baseline"] = _mean(baseline["mean_return"], baseline["interval"])
             rows["Baseline"] += f"; worst {baseline['worst_return']:,.5g}"
             rows["Gain"] = _mean(result["gain"], result["gain_interval"])
             rows["Gain"] += "; better on {wins} of {episodes} paired episodes".format(**result)
         self.table(rows)
+
+
+def _scale(references: dict[str, Any]) -> str:
+    return " (0 and 100 are returns of {low:,.5g} and {high:,.5g}, by {source})".format(**references)
 
 
 def _mean(mean: float, interval: tuple[float, float] | None) -> str:

@@ -19,7 +19,7 @@ from spa_ray.envs.seat import Seat
 from spa_ray.envs.spaces import layout_of
 from spa_ray.envs.specs import Blueprint, check_stored_spec, find_spec
 from spa_ray.envs.world import World
-from spa_ray.errors import UserError, note
+from spa_ray.errors import UserError
 from spa_ray.plugins import describe, load_function
 from spa_ray.policy import Policy
 from spa_ray.runs.folder import Run
@@ -50,13 +50,11 @@ def evaluate(
     rival = load_function(baseline, "--baseline") if isinstance(baseline, str) else baseline
     file = check_video_file(video) if video else None
     seeds = [derive_seed(settings.seed, "evaluate", i) for i in range(count)]
-    with closing(open_seat(run, env, filmed=bool(file))) as seat, seat.watched():
+    with closing(open_seat(run, env, filmed=bool(file))) as seat:
         _check_fit(seat.insist(lambda world: world), policy)
         theirs = [seat.insist(partial(_play_baseline, baseline=rival, seed=seed)) for seed in seeds if rival]
         ours = [seat.insist(partial(film, controller=policy, seed=seeds[0], path=file))] if file else []
         ours += [seat.insist(partial(play, controller=policy, seed=seed)) for seed in seeds[len(ours) :]]
-    for error in seat.trouble.errors:
-        note(f"{error} The env was rebuilt, and that episode repeated.")
 
     references = References(**stored) if (stored := run.record["references"]) and env is None else None
     result = _figures(ours, seeds, references)
@@ -124,6 +122,7 @@ def _figures(episodes: list[Episode], seeds: list[int], references: References |
         "worst_return": min(returns),
         "worst_seed": seeds[int(np.argmin(returns))],
         "score": references.score(mean) if references else None,
+        "score_references": references and references._asdict(),
         "success": success_rate(episodes),
     }
 

@@ -16,11 +16,11 @@ from spa_ray.settings import make_settings
 from spa_ray.task.findings import Findings
 from spa_ray.task.preparing import references_for
 
-Path_ = str | os.PathLike[str]
+File = str | os.PathLike[str]
 
 
 def inspect(
-    dataset: Any = None, *, config: Path_ | None = None, dropped: Path_ | None = None, **settings: Any
+    dataset: Any = None, *, config: File | None = None, dropped: File | None = None, **settings: Any
 ) -> Findings:
     """Print a description of the dataset, and run the checks of `train`. A refusal is raised after the description.
 
@@ -48,13 +48,14 @@ def describe(findings: Findings) -> dict[str, list[str]]:
     score = f"; score {references.score(returns.mean()):.1f}, by {references.source}" if references else ""
     layout = site.layout if site else origin.layout or Layout.flat(data.observations.shape[1])
     names = origin.observation_names or layout.names
+    parts = ", ".join(origin.observation_names) or str(layout) * layout.is_dict
     constant = [name for name, low, high in zip(names, *extremes(data.observations), strict=True) if low == high]
     return {
         "Data": [f"{origin.name}: {len(data):,} rows"],
         "Episodes": [f"{len(ends):,}, of {lengths.min():,} to {lengths.max():,} rows (mean {lengths.mean():,.1f})"],
         "Ends": [f"{terminal:,} terminal, {len(ends) - terminal:,} cut by a time limit or a gap"],
         "Returns": [f"mean {returns.mean():,.5g}, from {returns.min():,.5g} to {returns.max():,.5g}{score}"],
-        "Observations": [f"{layout.size}: {', '.join(origin.observation_names) or layout}"],
+        "Observations": [f"{layout.size} columns" + f": {parts}" * bool(parts)],
         "Constant": [", ".join(constant) or "no column"],
         "Actions": _actions(findings),
         "Dropped": [

@@ -49,7 +49,7 @@ class Findings:
         if (seat := _take_seat(settings, spec, data)) is None:
             self._check_actions(settings, _bounds_without_env(settings, data), "its action space")
             return
-        with closing(seat), seat.watched():
+        with closing(seat):
             self.site = site = seat.insist(lambda world: survey(world, seat.blueprint, settings, data))
             seat.layout, name = site.layout, site.blueprint.spec.id
             given, own = settings.data.action_bounds, site.action_bounds.reshape(2, -1)
@@ -77,7 +77,7 @@ class Findings:
         rows, data = settings.data.replay_rows, self.data
         if settings.max_env_steps is not None:
             rows = min(rows, int(REPLAY_SHARE * settings.max_env_steps / STEPS_A_ROW))
-        (self.replay,) = seat.insist(lambda world: [replay(world, data, rows, settings.data.normalised_actions)])
+        self.replay = seat.insist(lambda world: replay(world, data, rows, settings.data.normalised_actions))
         self.replay_steps = seat.steps
         subject = f"{data.origin.name} does not agree with {seat.blueprint.spec.id}"
         if self.replay and self.replay.fault:
@@ -92,8 +92,7 @@ def _take_seat(settings: Settings, spec: EnvSpec | None, data: Transitions) -> S
     def built(spec: EnvSpec) -> Seat:
         blueprint = Blueprint.of(spec, settings.env_kwargs, settings.episode_steps)
         seat = Seat(blueprint, None, settings.resources.env_timeout, settings.resources.env_rebuilds)
-        with seat.watched():
-            seat.insist(lambda world: world)
+        seat.insist(lambda world: world)
         return seat
 
     if spec or settings.env:

@@ -22,8 +22,7 @@ class SPAEnvRunner(EnvRunner):
 
     def make_env(self) -> None:
         if self._seat:
-            with self._seat.watched(expendable=self.worker_index > 0):
-                self._seat.insist(lambda world: world)
+            self._seat.insist(lambda world: world, expendable=self.worker_index > 0)
 
     def sample(self, *, job: Job) -> tuple[Trip | list[Episode], Trouble]:
         """Carry out a job, with the weights that came with it."""

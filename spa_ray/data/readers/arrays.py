@@ -11,7 +11,7 @@ from spa_ray.data.episodes import pair
 from spa_ray.data.memory import check_fits
 from spa_ray.data.origin import Origin
 from spa_ray.data.transitions import Transitions
-from spa_ray.envs.layout import Layout
+from spa_ray.envs.layout import Layout, is_image
 from spa_ray.errors import UserError
 
 _SPELLINGS = {
@@ -45,6 +45,8 @@ def read_arrays(arrays: Mapping[str, Any], origin: Origin, states: bool) -> Tran
 
     if isinstance(stored["observations"], Mapping):
         origin = replace(origin, layout=(layout := Layout.of_batch(stored["observations"])))
+        if images := [part.name for part in layout.parts if is_image(part.shape, None)]:
+            raise UserError(f"In {name}, {images[0]} holds images. spa-ray takes vectors: convert them to features.")
         stored |= {ours: layout.flatten(stored[ours]) for ours in ("observations", "next_observations") if ours in keys}
     columns = {ours: _column(array, ours, keys[ours], name) for ours, array in stored.items()}
     if (splits := columns.pop("indices", None)) is not None and _is_split_by(splits, columns):
@@ -79,8 +81,7 @@ def _column(stored: Any, ours: str, key: str, name: str) -> np.ndarray:
             f"{name} holds actions of type {stored.dtype}. spa-ray needs continuous actions, not discrete ones: "
             "if they are continuous, save them as floats."
         )
-    is_image = len(shape) > 3 or (len(shape) == 3 and stored.dtype == np.uint8)
-    if is_image or (ours in _ONE_A_ROW and math.prod(shape) != shape[0]):
+    if is_image(shape[1:], stored.dtype) or (ours in _ONE_A_ROW and math.prod(shape) != shape[0]):
         wanted = "one number" if ours in _ONE_A_ROW else "one vector, not an image,"
         raise UserError(f"{name} has {key} of shape {shape}. It needs {wanted} a row.")
     is_value = ours in ("observations", "actions", "rewards", "next_observations")

@@ -85,13 +85,10 @@ def _gather(dataset: minari.MinariDataset, origin: Origin, states: bool) -> Tran
             known_states = np.empty((rows, own.shape[1])) if known_states is None else known_states
             known_states[span] = own
 
-    data = Transitions(
-        observations, actions, rewards, following, terminals, timeouts & ~terminals, known_states if states else None
-    )
+    columns = observations, actions, rewards, following, terminals, timeouts & ~terminals
+    data = Transitions(*columns, states=known_states if states else None, origin=origin).take(slice(end))
     named = ", ".join(map(str, short[:10])) + ", ..." * (len(short) > 10)
-    return Transitions(**data.take(slice(end)).arrays(), origin=origin).drop(
-        unpaired[:end], f"the last observation is missing from episode {named}"
-    )
+    return data.drop(unpaired[:end], f"the last observation is missing from episode {named}")
 
 
 def _states(episode: Episode, steps: int) -> np.ndarray | None:

@@ -29,6 +29,7 @@ def to_numbers(cells: pa.ChunkedArray, mark: str) -> np.ndarray:
     if mark == "." or not _holds(cells, "."):
         with suppress(pa.ArrowInvalid):  # Only a column that is not all plain numbers needs a look at each cell.
             return plain.cast(pa.float64()).to_numpy()
+    cells = compute.replace_substring(cells, "\N{MINUS SIGN}", "-")
     plain = compute.replace_substring(compute.replace_substring(cells, _OTHER[mark], ""), mark, ".")
     flags = compute.index_in(compute.utf8_lower(cells), pa.array(["false", "true"])).cast(plain.type)
     return compute.if_else(_is_number(cells, mark), plain, flags).cast(pa.float64()).to_numpy()

@@ -32,11 +32,9 @@ def film(world: World, controller: Controller, seed: int, path: Path) -> Episode
 
     rate = world.env.metadata.get("render_fps") or MOST_FPS
     stride, first_step = -(-rate // MOST_FPS), world.steps
-    options: Any = (
-        {"duration": 1000 * stride / rate}
-        if path.suffix.lower() == ".gif"
-        else {"fps": rate / stride, "macro_block_size": 2}
-    )
+    options: Any = {"fps": rate / stride, "macro_block_size": 2}
+    if path.suffix.lower() == ".gif":
+        options = {"duration": 1000 * stride / rate}
     partial = path.with_name(f".partial.{path.name}")
     try:
         with imageio.get_writer(partial, **options) as writer:

@@ -81,7 +81,10 @@ class Findings:
         self.replay_steps = seat.steps
         subject = f"{data.origin.name} does not agree with {seat.blueprint.spec.id}"
         if self.replay and self.replay.fault:
-            raise UserError(f"{subject}: replaying {self.replay.rows} rows shows that {self.replay.fault}")
+            raise UserError(
+                f"{subject}: replaying {self.replay.rows} rows shows that {self.replay.fault} "
+                "If it is the env that is off, correct it, or skip this check with `--data.replay_rows 0`."
+            )
         if self.replay and not self.replay.agrees:
             note(f"{subject}: {self.replay}. No rescaling or shift explains that, so the log is taken as it is.")
 

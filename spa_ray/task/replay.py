@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,16 +95,14 @@ def _draw(world: World, data: Transitions, count: int) -> _Sample | None:
     # A column that never moves can differ only by rounding.
     unit = np.maximum(steps, 1e-3 * np.abs(data.observations[drawn]).max(axis=0) + 1e-12)
     over = data.terminals | data.timeouts
-    rows, states = [], []
+    rows: list[int] = []
+    states: list[Any] = []
     world.reset(0)
     for row in drawn[~over[drawn - 1] & ~over[drawn]][: 10 * count]:
         shown = world.ask(world.simulator.state_from, world.layout.unflatten(data.observations[row]))
         for state in (None if data.states is None else data.states[row], shown):
-            # The median, since Ant and Humanoid also observe forces that only a step brings about.
-            if (
-                state is not None
-                and np.median(np.abs(world.restore(state) - data.observations[row]) / unit) < AGREEMENT
-            ):
+            gaps = np.inf if state is None else np.abs(world.restore(state) - data.observations[row]) / unit
+            if np.median(gaps) < AGREEMENT:  # Ant and Humanoid also observe forces that only a step brings about.
                 rows.append(row)
                 states.append(state)
                 break

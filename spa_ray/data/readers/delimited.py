@@ -10,6 +10,7 @@ import pyarrow.csv
 from pyarrow import compute
 
 from spa_ray.data.memory import check_fits
+from spa_ray.data.readers.numbers import holds
 from spa_ray.errors import UserError
 
 HEADER_LINES = 100
@@ -40,6 +41,7 @@ def read_delimited(path: Path, name: str, wanted: list[str]) -> tuple[pa.Table, 
     if ragged:
         rest = pa.Table.from_arrays([pa.array(cells) for cells in zip(*ragged.values(), strict=True)], header)
         table = pa.concat_tables([table, rest]).take(np.argsort(np.isin(lines, list(ragged)), kind="stable").argsort())
+    _check_quotes(table, lines, separator, name)
     table = pa.Table.from_arrays([compute.utf8_trim_whitespace(cells) for cells in table.columns], header)
     filled = sum(compute.binary_length(cells).to_numpy() for cells in table.columns) > 0
     return table if np.all(filled) else table.filter(filled), lines[filled], separator
@@ -66,3 +68,14 @@ def _find_header(path: Path, name: str, wanted: list[str]) -> tuple[int, str, li
     if not any(len(cells) > 1 for _, _, cells in readings):
         raise UserError(f"{name} holds no table: no line has columns, parted by commas, ; or tabs. Export it again.")
     return max(readings, key=lambda r: (sum(bool(find_column(each, r[2])) for each in wanted), len(r[2])))
+
+
+def _check_quotes(table: pa.Table, lines: np.ndarray, separator: str, name: str) -> None:
+    """A remark may span lines. But a cell that holds a whole row comes of a quote that was never closed."""
+    row = rf"[\r\n]([^\r\n{separator}]*[{separator}]){{{min(table.num_columns - 1, 100)}}}"
+    for cells in table.columns:
+        if (
+            holds(cells, "\n")
+            and (first := compute.index(compute.match_substring_regex(cells, row), True).as_py()) >= 0
+        ):
+            raise UserError(f"In {name}, a quote that opens at line {lines[first]} swallows the rows below. Close it.")

@@ -11,7 +11,7 @@ _OTHER = {".": ",", ",": "."}
 
 def decimal_marks(columns: list[pa.ChunkedArray], comma_is_usual: bool) -> list[str]:
     """Return the marks that make a number of most cells. Two of them mean that the cells are ambiguous."""
-    telling = [cells for cells in columns if _holds(cells, ",") or (comma_is_usual and _holds(cells, "."))]
+    telling = [cells for cells in columns if holds(cells, ",") or (comma_is_usual and holds(cells, "."))]
     fits = {
         mark: sum(compute.sum(_is_number(cells, mark), min_count=0).as_py() for cells in telling) for mark in _OTHER
     }
@@ -26,7 +26,7 @@ def decimal_marks(columns: list[pa.ChunkedArray], comma_is_usual: bool) -> list[
 def to_numbers(cells: pa.ChunkedArray, mark: str) -> np.ndarray:
     """Return float64, with NaN for each cell that holds no number. True and false count as 1 and 0."""
     plain = compute.replace_substring(cells, ",", ".") if mark == "," else cells
-    if mark == "." or not _holds(cells, "."):
+    if mark == "." or not holds(cells, "."):
         with suppress(pa.ArrowInvalid):  # Only a column that is not all plain numbers needs a look at each cell.
             return plain.cast(pa.float64()).to_numpy()
     cells = compute.replace_substring(cells, "\N{MINUS SIGN}", "-")
@@ -40,7 +40,7 @@ def _is_number(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     return compute.match_substring_regex(cells, rf"^[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$")
 
 
-def _holds(cells: pa.ChunkedArray, text: str) -> bool:
+def holds(cells: pa.ChunkedArray, text: str) -> bool:
     """Search the column's bytes as a whole, which is many times quicker than cell by cell."""
     return any(text.encode() in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
 

@@ -1,7 +1,6 @@
 """Reading a table whose columns the settings name: a CSV or Parquet file, or a data frame."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +51,18 @@ def _transitions(sheet: Sheet, options: Data) -> Transitions:
         "numbers": sheet.lines[timeline.order],
     }
     # Only a column of episodes is sure to show every end. With gaps alone, jumps are still worth a look.
-    columns |= (
-        {"episode_ids": np.cumsum(timeline.ends) - timeline.ends} if options.episode else {"timeouts": timeline.ends}
+    if options.episode:
+        columns["episode_ids"] = np.cumsum(timeline.ends) - timeline.ends
+    else:
+        columns["timeouts"] = timeline.ends
+    origin = Origin(
+        name=sheet.name,
+        observation_names=observation_names,
+        action_names=action_names,
+        places=(sheet.place,),
+        dropped=sheet.dropped,
     )
-    origin = Origin(sheet.name, observation_names=observation_names, action_names=action_names, places=(sheet.place,))
-    return pair(columns, replace(origin, dropped=sheet.dropped))
+    return pair(columns, origin)
 
 
 def _matrix(sheet: Sheet, names: list[str], order: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:

@@ -1,5 +1,6 @@
 """Putting a table's rows in order, and finding the gaps between its episodes."""
 
+import re
 import warnings
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from spa_ray.settings.schema import Data
 
 GAP = 1.5
 """A step this many times as long as the median one is a gap: it has room for a row that was not logged."""
+_PACKED_DATE = re.compile(r"(19|20)\d{10}(\d\d)?")
 
 
 class Timeline(NamedTuple):
@@ -67,10 +69,7 @@ def _readings(sheet: Sheet, name: str, options: Data) -> list[np.ndarray]:
     cells = sheet.cells(name)
     if pa.types.is_temporal(cells.type) and not pa.types.is_time(cells.type):
         return [_seconds(cells.to_pandas(date_as_object=False))]
-    is_number = (
-        np.isfinite(to_numbers(cells[:1], sheet.decimal)[0]) if is_text(cells) else not pa.types.is_time(cells.type)
-    )
-    if is_number and not options.time_format:
+    if _is_count(cells, sheet.decimal) and not options.time_format:
         if not np.isfinite(times := sheet.numbers(name)).all():
             raise sheet.refuse(name, int(np.isfinite(times).argmin()), "Put a time there.")
         return [times]
@@ -81,6 +80,14 @@ def _readings(sheet: Sheet, name: str, options: Data) -> list[np.ndarray]:
         return whole
     row = max(dates.isna().argmax() for dates in readings)
     raise sheet.refuse(name, row, "Write all times alike, or set data.time_format, such as `%d/%m/%Y %H:%M:%S`.")
+
+
+def _is_count(cells: pa.ChunkedArray, decimal: str) -> bool:
+    """Tell whether a column counts time in some unit. 202601050700 is a date, although it is a number too."""
+    first = cells[:1].cast(pa.string())
+    return bool(np.isfinite(to_numbers(first, decimal if is_text(cells) else ".")[0])) and not _PACKED_DATE.fullmatch(
+        first[0].as_py()
+    )
 
 
 def _forms(texts: pd.Series, given: str | None) -> set[tuple[str, bool]]:

@@ -12,6 +12,9 @@ from spa_ray.errors import UserError
 
 Arrays = dict[str, np.ndarray]
 
+FORMAT = 1
+"""The version of what `pack` writes. Raise it, with a migration, when the contents of a stored file change."""
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
@@ -25,16 +28,19 @@ def write_atomically(path: Path, content: bytes) -> None:
 def pack(arrays: Arrays, facts: dict[str, Any]) -> bytes:
     """Encode arrays as safetensors, with `facts` as JSON in the header."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    return safetensors.numpy.save(contiguous, metadata={"spa_ray": json.dumps(facts)})
+    return safetensors.numpy.save(contiguous, metadata={"spa_ray": json.dumps({"format": FORMAT} | facts)})
 
 
 def unpack(path: Path) -> tuple[Arrays, dict[str, Any]]:
     """Read what `pack` wrote."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            return file.get_tensors(), json.loads((file.metadata() or {})["spa_ray"])
+            arrays, facts = file.get_tensors(), json.loads((file.metadata() or {})["spa_ray"])
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         raise UserError(f"Cannot read {path} as a spa-ray file ({error}). Restore it from a copy.") from error
+    if facts["format"] > FORMAT:
+        raise UserError(f"A later version of spa-ray wrote {path}. Upgrade spa-ray to open it.")
+    return arrays, facts
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

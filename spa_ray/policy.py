@@ -50,7 +50,7 @@ class Policy:
     def save(self, path: Path) -> None:
         arrays = prefixed("actor", self.actor) | prefixed("scaling", asdict(self.scaling))
         names = {"observation_names": self.observation_names, "action_names": self.action_names}
-        write_atomically(path, pack(arrays, {"format": 1, "layout": self.layout.parts} | names))
+        write_atomically(path, pack(arrays, {"layout": self.layout.parts} | names))
 
 
 def load_policy(run: str | os.PathLike[str]) -> Policy:

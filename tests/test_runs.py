@@ -10,7 +10,7 @@ import pytest
 from helpers import SMALL
 
 import spa_ray
-from spa_ray import UserError
+from spa_ray import UserError, files
 from spa_ray.algorithms.rllib.algorithm import SPA
 from spa_ray.runs.folder import Run
 
@@ -41,6 +41,18 @@ def test_from_random_actions_to_near_the_optimum(tanks_log, tmp_path):
     result = spa_ray.evaluate(moved, episodes=5)
     assert result["interval"][0] < result["mean_return"] < result["interval"][1]
     assert result["worst_return"] > 0.8 * lab.mean_return()
+
+
+def test_files_of_a_later_format_are_refused(train):
+    run = train()
+    for name, open_it in (
+        ("policy.safetensors", lambda: spa_ray.load_policy(run.path)),
+        ("checkpoint/state.safetensors", run.load_checkpoint),
+    ):
+        arrays, facts = files.unpack(run.path / name)
+        (run.path / name).write_bytes(files.pack(arrays, facts | {"format": files.FORMAT + 1}))
+        with pytest.raises(UserError, match="A later version"):
+            open_it()
 
 
 def test_a_finished_run_holds_what_the_docs_say(train, tmp_path):

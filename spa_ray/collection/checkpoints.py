@@ -16,7 +16,6 @@ from spa_ray.errors import UserError
 from spa_ray.files import Arrays, group, pack, prefixed, unpack, write_atomically
 from spa_ray.settings import Settings, make_settings
 
-FORMAT = 1
 STATE_FILE = "state.safetensors"
 
 
@@ -44,7 +43,6 @@ class Checkpoint:
                 write_atomically(rows / f"{harvest.name}.safetensors", content)
         names = [harvest.name for harvest in self.harvests]
         facts = {
-            "format": FORMAT,
             "settings": self.settings.model_dump(mode="json"),
             "data_fingerprint": self.data_fingerprint,
             "loss_behaviour": self.loss_behaviour,
@@ -59,8 +57,6 @@ class Checkpoint:
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint":
         arrays, facts = unpack(folder / STATE_FILE)
-        if facts["format"] > FORMAT:
-            raise UserError(f"A later version of spa-ray wrote {folder}. Upgrade spa-ray to open it.")
         return cls(
             settings=make_settings(facts["settings"]),
             data_fingerprint=facts["data_fingerprint"],

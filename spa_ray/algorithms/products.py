@@ -26,7 +26,8 @@ def rewrites(device: torch.device) -> dict[Any, Callable[..., Any]]:
 def _product(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != torch.float32:
         return NotImplemented
-    if min(*a.shape, *b.shape) >= THIN:  # torch would call MKL, which on AMD processors reaches half the speed.
+    # torch calls MKL, which on AMD's AVX-512 reaches half of oneDNN's speed. With only AVX2 it is the faster one.
+    if min(*a.shape, *b.shape) >= THIN and torch.backends.cpu.get_cpu_capability() == "AVX512":
         return torch.ops.spa_ray.product(a, b)
     if b.shape[1] < min(len(a), THIN):  # MKL is several times faster on a wide result than on a tall one.
         return (b.T @ a.T).T

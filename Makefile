@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs bench bench-peers test-gpu bench-gpu
+.PHONY: install demo test test-long lint docs bench bench-peers test-gpu bench-gpu
 
 install: .venv/installed
 
@@ -15,6 +15,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Clusters, 20 kills and the dashboard. It needs Chromium and Prometheus on the PATH.
+test-long: install
+	$(BIN)/pytest -m long $(ARGS)
 
 lint: install
 	$(BIN)/ruff check
@@ -31,6 +35,7 @@ bench: install bench-peers
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.reading
+	$(BIN)/python -m benchmarks.endurance
 
 # The peers need versions of Gymnasium that clash with RLlib's, so each has an environment of its own.
 PEER_sbx := sbx-rl==0.28.0

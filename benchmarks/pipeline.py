@@ -77,7 +77,7 @@ def more_workers(log: Path) -> list[str]:
 
         def one_round() -> None:
             work = campaign.fieldwork(policy, policy, workers)
-            campaign.settle(work, algorithm.crew.begin(work, Stopwatch())())
+            campaign.settle(work, work.carry_out(algorithm.crew, Stopwatch()))
 
         one_round()  # It waits for the workers to start, and holds an evaluation.
         return lambda: 1 / timed(one_round) * len(campaign.harvests[-1].rows)

@@ -16,6 +16,7 @@ _HOMES = {
     "load_dataset": "data.loading",
     "load_policy": "policy",
     "start_ray": "algorithms.rllib.cluster",
+    "sweep": "runs.sweeps.sweeping",
     "train": "runs.training",
 }
 __all__ = list(_HOMES)

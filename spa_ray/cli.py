@@ -14,9 +14,11 @@ _COMMANDS = {
     "demo": "make a maze dataset with the goal's corner missing, then learn to reach the goal within a budget",
     "inspect": "describe a dataset, and check it against its env as `train` would",
     "train": "pre-train on a dataset and fine-tune in its env; repeat the command to resume",
+    "sweep": "train a grid of settings with several seeds on Tune, and compare them; repeat the command to resume",
     "evaluate": "run the policy of a run on new episodes",
     "export": "write the policy of a run as an ONNX file, with its scaling inside",
 }
+_TAKE_SETTINGS = ("demo", "inspect", "train", "sweep")
 _READS_DATA = ("env", "env_kwargs", "data")
 """The settings, and groups of them, that the help of `inspect` shows."""
 
@@ -26,17 +28,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     sys.path.append(str(Path.cwd()))  # For `--env module:Id`, with the module in the current folder.
     warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
     try:
-        _run(arguments)
+        return _run(arguments)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted. Repeat the command to resume from the last checkpoint.", file=sys.stderr)
         return 130
-    return 0
 
 
-def _run(arguments: list[str]) -> None:
+def _run(arguments: list[str]) -> int:
     namespace, unknown = _parser(arguments).parse_known_args(arguments)
     options = vars(namespace)
     command = options.pop("command")
@@ -57,8 +58,13 @@ def _run(arguments: list[str]) -> None:
         Display().evaluation(spa_ray.evaluate(**options))
     elif command == "export":
         print(spa_ray.export(**options))
+    elif command == "sweep":
+        from spa_ray.settings.sources import parse_grid
+
+        return 1 if spa_ray.sweep(**options | {"grid": parse_grid(options["grid"])}).failures else 0
     else:
         getattr(spa_ray, command)(**options)
+    return 0
 
 
 def _parser(arguments: list[str]) -> argparse.ArgumentParser:
@@ -70,11 +76,25 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
         for name, text in _COMMANDS.items()
     }
-    for name in ("demo", "inspect", "train"):
+    for name in _TAKE_SETTINGS:
         commands[name].add_argument("--config", metavar="FILE", help="a YAML file of settings, which flags override")
-    for name in ("demo", "train"):
+    for name in ("demo", "train", "sweep"):
         commands[name].usage = "%(prog)s [--config FILE] [--dry-run] [--SETTING VALUE ...]"
         commands[name].add_argument("--dry-run", action="store_true", help="check the inputs and print the bill")
+        commands[name].add_argument(
+            "--from",
+            dest="start.run",
+            metavar="RUN",
+            action="append",
+            default=argparse.SUPPRESS,
+            help="see --start.run",
+        )
+    commands["sweep"].usage = "%(prog)s --grid SETTING=A,B,... [--seeds N] [--config FILE] [--SETTING VALUE ...]"
+    sweep = commands["sweep"].add_argument
+    sweep("--grid", nargs="+", action="extend", default=[], metavar="SETTING=A,B", help="several give all combinations")
+    sweep("--seeds", type=int, default=1, metavar="N", help="seeds for each combination, counted up from --seed")
+    sweep("--asha", action="store_true", help="stop the worse trials early")
+    sweep("--parallel", type=int, metavar="N", help="the most trials at once; default: as many as fit")
     commands["inspect"].usage = "%(prog)s [DATASET ...] [--config FILE] [--env ID] [--data.SETTING VALUE ...]"
     commands["inspect"].add_argument("sources", nargs="*", metavar="DATASET", help="default: that of --config")
     commands["inspect"].add_argument("--dropped", metavar="FILE", help="list every dropped row in this CSV file")
@@ -86,7 +106,7 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
     evaluate("--baseline", metavar="MODULE:FUNCTION", help="a controller to compare with, on the same episodes")
     evaluate("--video", metavar="FILE", help="film the first episode, as .mp4 or .gif")
     evaluate("--env", metavar="ID", help="default: the env of the run")
-    if arguments[:1] in (["demo"], ["inspect"], ["train"]):
+    if arguments and arguments[0] in _TAKE_SETTINGS:
         _add_settings(commands[arguments[0]], arguments)
     return parser
 

@@ -13,6 +13,10 @@ class EnvError(UserError):
     """The env raised an error, hung, or returned what no row may hold."""
 
 
+class DamageError(UserError):
+    """A stored file is missing, or is not as it was written."""
+
+
 class Note(UserWarning):
     """Something that the user should know, and that does not stop the work."""
 

@@ -12,6 +12,7 @@ from spa_ray.data.scaling import Scaling
 from spa_ray.envs.layout import Layout
 from spa_ray.errors import UserError
 from spa_ray.files import Arrays, group, pack, prefixed, unpack, write_atomically
+from spa_ray.storage import fetch
 
 POLICY_FILE = "policy.safetensors"
 
@@ -55,7 +56,7 @@ class Policy:
 
 def load_policy(run: str | os.PathLike[str]) -> Policy:
     """Load the policy that a run delivers, from its folder or from the policy's own file."""
-    path = Path(run).expanduser()
+    path = fetch(run)
     file = path / POLICY_FILE if path.is_dir() else path
     if not file.is_file():
         raise UserError(f"There is no policy at {file}. Give the `out` folder of a run that has written a checkpoint.")

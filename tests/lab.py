@@ -19,8 +19,8 @@ class Tanks(gym.Env):
     observation_space = gym.spaces.Box(-np.inf, np.inf, (3,), np.float64)
     action_space = gym.spaces.Box(LOW, HIGH)
 
-    def __init__(self, die_once_at=None, delay=0.0, tally=None):
-        self.die_once_at, self.delay, self.tally = die_once_at, delay, tally
+    def __init__(self, die_once_at=None, delay=0.0, tally=None, gate=None):
+        self.die_once_at, self.delay, self.tally, self.gate = die_once_at, delay, tally, gate and Path(gate)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -31,6 +31,9 @@ class Tanks(gym.Env):
         assert self.action_space.contains(action), action
         if self.die_once_at and _take(self.die_once_at):
             os._exit(1)
+        while self.gate and self.gate.exists():
+            self.gate.with_suffix(".waiting").touch()
+            time.sleep(0.05)
         if self.tally:
             with Path(self.tally).open("ab") as file:
                 file.write(b".")

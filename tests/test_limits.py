@@ -32,7 +32,7 @@ def carry_out(data, workers=2, **changes):
     campaign, policy = Campaign(task), random_policy(task.scaling, task.layout, 0.02)
     announced = campaign.steps_left + campaign.evaluations_left * campaign.limits.evaluation_steps
     seat = Seat(task.site.blueprint, task.layout, timeout=60, rebuilds=0)
-    crew = LocalCrew(SimpleNamespace(sample=lambda job: (job.run(seat), seat.trouble)))
+    crew = LocalCrew(SimpleNamespace(sample=lambda job: (job.run(seat), seat.trouble, 0)))
     crew.size = workers
     while not campaign.is_done:
         steps, work = campaign.untrained_steps, campaign.fieldwork(policy, policy, workers)

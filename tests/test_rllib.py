@@ -72,14 +72,14 @@ def test_the_module_is_the_actor_that_is_trained(config, build):
 
 
 def test_the_best_evaluated_actor_is_the_reference_and_is_delivered(config, build):
-    algorithm, actors = build(config.settings(evaluation={"every": 100}, learner={"learning_rate": 0.01})), {}
-    done = False
+    easy_to_beat = config.settings(pretrain={"updates": 2}, finetune={"env_steps": 1000}, evaluation={"every": 100})
+    algorithm, actors, done = build(easy_to_beat.training(lr=0.003)), {}, False
     while not done:
         done, checkpoint = algorithm.train()["done"], algorithm.checkpoint()
         actors[checkpoint.progress.updates] = checkpoint.learner["actor.params.weight0"]
     best = algorithm.campaign.scoreboard.best
     assert best.env_steps > 0
-    assert np.array_equal(checkpoint.learner["offline_actor.weight0"], actors[40])
+    assert np.array_equal(checkpoint.learner["offline_actor.weight0"], actors[2])
     assert np.array_equal(checkpoint.learner["best_actor.weight0"], actors[best.updates])
     assert np.array_equal(algorithm.policy().actor["weight0"], actors[best.updates])
     assert algorithm.campaign.scoreboard.final.mean_return != best.mean_return

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from spa_ray.collection.dispatcher import Dispatcher, Fleet
-from spa_ray.collection.fieldwork import Crew, Fieldwork, Outcome, report_trouble
+from spa_ray.collection.fieldwork import Crew, Fieldwork
 from spa_ray.collection.harvest import Harvest
 from spa_ray.collection.ledger import LEAST_EVALUATIONS, Ledger, Limits, Outlook
+from spa_ray.collection.outcomes import Outcome, report_trouble
 from spa_ray.collection.scoreboard import Evaluation, Scoreboard
 from spa_ray.data.transitions import concatenate
 from spa_ray.errors import UserError
@@ -103,6 +105,7 @@ class Campaign:
             policy=policy,
             exam=exam,
             is_final=due == "final",
+            workers=workers,
             strategy=str(settings.collect.strategy),
             seed=derive_seed(settings.seed, "plan", progress.rounds),
             retry=settings.collect.retry and settings.max_env_steps is None,
@@ -116,7 +119,8 @@ class Campaign:
             if not self.limits or self.limits.outlook(self.ledger, closing).evaluations < closing:
                 raise UserError("To evaluate, SPA needs an `env`, and room in max_env_steps and collect.budget.")
             jobs = self._exam(policy, "evaluation").split(crew.size)
-            evaluation = self._book_exams(outcomes := crew.run(list(enumerate(jobs)), retry=False))
+            outcomes = crew.run(list(enumerate(jobs)), partial(crew.send, retry=False))
+            evaluation = self._book_exams(outcomes)
             report_trouble(outcomes)
         return evaluation
 

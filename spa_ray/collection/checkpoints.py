@@ -1,22 +1,19 @@
-"""A checkpoint as a folder of safetensors files, with no pickles.
+"""A checkpoint as a folder of safetensors files, with no pickles. docs/format.md describes them."""
 
-`state.safetensors` is replaced last and in one step. It names the files under `rows/` that belong to it, one for
-each round, and those are written once.
-"""
-
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from spa_ray.collection.campaign import Progress
-from spa_ray.collection.harvest import Harvest
-from spa_ray.data.transitions import Transitions
-from spa_ray.errors import UserError
-from spa_ray.files import Arrays, group, pack, prefixed, unpack, write_atomically
+from spa_ray.collection.harvest import ROWS, Harvest, save_rows
+from spa_ray.errors import DamageError, note
+from spa_ray.files import Arrays, group, make_folder, pack, prefixed, unpack, write_atomically
 from spa_ray.settings import Settings, make_settings
 
 STATE_FILE = "state.safetensors"
+PREVIOUS_FILE = "previous.safetensors"
 
 
 @dataclass(frozen=True)
@@ -34,14 +31,15 @@ class Checkpoint:
     harvests: list[Harvest]
 
     def save(self, folder: Path) -> None:
-        rows = folder / "rows"
-        rows.mkdir(parents=True, exist_ok=True)
-        present = {path.stem for path in rows.glob("round-*.safetensors")}
+        """Write the rows that are not there yet, and then the state, which names them. The one before it is kept."""
+        present = set(os.listdir(make_folder(folder / ROWS)))  # noqa: PTH208 - making paths would grow with the run
         for harvest in self.harvests:
-            if harvest.name not in present:
-                content = pack(harvest.rows.arrays(), {"round": harvest.round, "worker_rows": harvest.worker_rows})
-                write_atomically(rows / f"{harvest.name}.safetensors", content)
-        names = [harvest.name for harvest in self.harvests]
+            for worker, name in enumerate(harvest.files):
+                if name and name not in present:
+                    save_rows(folder, name, harvest.of_worker(worker))
+        write_atomically(folder / STATE_FILE, self.pack(), keep_as=folder / PREVIOUS_FILE)
+
+    def pack(self) -> bytes:
         facts = {
             "settings": self.settings.model_dump(mode="json"),
             "data_fingerprint": self.data_fingerprint,
@@ -49,14 +47,27 @@ class Checkpoint:
             "iteration": self.iteration,
             "progress": asdict(self.progress),
             "stats": self.stats,
-            "rows": names,
+            "rows": [(harvest.round, harvest.files) for harvest in self.harvests],
         }
-        arrays = prefixed("learner", self.learner) | prefixed("estimator", self.estimator)
-        write_atomically(folder / STATE_FILE, pack(arrays, facts))
+        return pack(prefixed("learner", self.learner) | prefixed("estimator", self.estimator), facts)
 
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint":
-        arrays, facts = unpack(folder / STATE_FILE)
+        """Read the newest state or, if that is damaged, the one before it."""
+        try:
+            return cls.read(folder / STATE_FILE)
+        except DamageError as damage:
+            try:
+                previous = cls.read(folder / PREVIOUS_FILE)
+            except DamageError:
+                raise damage from None
+            if (folder / STATE_FILE).exists():  # Otherwise a crash came between two renames.
+                note(f"The newest checkpoint in {folder} is damaged, so the one before it is used.")
+            return previous
+
+    @classmethod
+    def read(cls, file: Path) -> "Checkpoint":
+        arrays, facts = unpack(file)
         return cls(
             settings=make_settings(facts["settings"]),
             data_fingerprint=facts["data_fingerprint"],
@@ -66,13 +77,5 @@ class Checkpoint:
             stats=facts["stats"],
             learner=group("learner", arrays),
             estimator=group("estimator", arrays),
-            harvests=[_load_harvest(folder / "rows" / f"{name}.safetensors") for name in facts["rows"]],
+            harvests=[Harvest.load(file.parent, *entry) for entry in facts["rows"]],
         )
-
-
-def _load_harvest(path: Path) -> Harvest:
-    arrays, facts = unpack(path)
-    harvest = Harvest(facts["round"], Transitions(**arrays), facts["worker_rows"])  # type: ignore[arg-type]
-    if harvest.name != path.stem:
-        raise UserError(f"{path} is damaged. Restore it from a copy.")
-    return harvest

@@ -16,6 +16,7 @@ from spa_ray.data.transitions import Transitions, concatenate
 from spa_ray.errors import UserError
 from spa_ray.settings import make_settings
 from spa_ray.settings.schema import Data
+from spa_ray.storage import fetch
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet")
 _FOR_TABLES = ("observations", "actions", "reward", "time", "episode", "terminal", "max_gap", "time_format", "decimal")
@@ -70,7 +71,7 @@ def _read_mapping(arrays: Mapping[str, Any], states: bool) -> Transitions:
 
 
 def _read_named(name: str, options: Data, states: bool) -> Transitions:
-    path = Path(name).expanduser()
+    path = fetch(name)
     if not path.is_file() or path.name == "main_data.hdf5":
         folder = _minari_folder(path.parent if path.is_file() else path, name)
         from spa_ray.data.readers.minari_folder import read_minari

@@ -1,5 +1,7 @@
 """The planner as a named Ray actor."""
 
+from typing import Any
+
 import ray
 
 from spa_ray.planning.problem import Plan, Problem
@@ -13,6 +15,5 @@ class Planner:
         return solve(problem, strategy, work=work, seed=seed)
 
 
-def start_planner(name: str) -> "ray.actor.ActorHandle":
-    # It reserves no CPU, since it runs only while the workers wait for it.
-    return ray.remote(Planner).options(name=name, num_cpus=0, max_restarts=-1, max_task_retries=3).remote()
+def start_planner(options: dict[str, Any]) -> "ray.actor.ActorHandle":
+    return ray.remote(Planner).options(**options, max_restarts=-1, max_task_retries=3).remote()

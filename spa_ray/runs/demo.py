@@ -21,7 +21,7 @@ SETTINGS_FILE = Path(__file__).with_name("demo.yaml")
 def demo(config: str | os.PathLike[str] | None = None, *, dry_run: bool = False, **overrides: Any) -> Run:
     given = read_settings_file(SETTINGS_FILE) | (read_settings_file(config) if config else {}) | flatten(overrides)
     seed, display = make_settings(given).seed, Display()
-    out = Path(given.setdefault("out", f"runs/demo-{seed}")).expanduser()
+    out = Run.at(str(given.setdefault("out", f"runs/demo-{seed}"))).path
     with tempfile.TemporaryDirectory() as scratch:
         if given.get("dataset") is None:
             given["dataset"] = out / "dataset"

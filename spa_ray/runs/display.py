@@ -35,7 +35,7 @@ class Display:
     def table(self, rows: dict[str, str]) -> None:
         self.say("\n".join(f"{label:<12} {text}" for label, text in rows.items()))
 
-    def bill(self, campaign: Campaign) -> None:
+    def bill(self, campaign: Campaign, out: str) -> None:
         """Announce the most that the rest of the run will take."""
         task, limits, collect, steps = campaign.task, campaign.limits, campaign.settings.collect, campaign.steps_left
         rows = {"Data": f"{task.data.origin.name}: {len(task.data):,} rows in {len(task.data.ends):,} episodes"}
@@ -54,7 +54,7 @@ class Display:
             rows["Env steps"] += f", after {task.replay_steps:,} that checked the log" * bool(task.replay_steps)
             rows["Budget"] = "none" if collect.budget is None else f"{collect.budget:,.6g}"
             rows["Budget"] += f" ({collect.cost} travel, and {collect.step_cost:g} a step)"
-        self.table(rows)
+        self.table(rows | {"Folder": out})
 
     @contextmanager
     def progress(
@@ -100,8 +100,23 @@ class Display:
         rows["Steps"] = "{env_steps:,} collected, {eval_steps:,} evaluating; {updates:,} updates".format(**summary)
         rows["Cost"] = _cost(summary["cost_spent"], summary["budget"])
         if summary["cost_lost"]:
-            rows["Cost"] += f"; up to {summary['cost_lost']:,.6g} lost with workers that died"
-        self.table(rows | {"Ended": _ENDINGS[summary["stopped_by"]], "Run": str(run.path)})
+            rows["Cost"] += f"; up to {summary['cost_lost']:,.6g} lost in crashes"
+        self.table(rows | {"Ended": _ENDINGS[summary["stopped_by"]], "Run": str(run)})
+
+    def sweep(self, rows: dict[str, dict[str, Any]], failures: dict[str, str], out: str) -> None:
+        """Print the means for each point of the grid."""
+        lines = [["Setting", "Seeds", "Last return (95% interval)", "Last score", "Final return", "Cost"]]
+        for name, row in rows.items():
+            others = "".join(f", {row[status]} {status}" for status in ("stopped", "failed") if row[status])
+            last = _mean(row["last_return"], row["last_return_interval"], "") if "last_return" in row else ""
+            means = (f"{row[key]:,.5g}" if key in row else "" for key in ("last_score", "final_return", "cost_spent"))
+            lines.append([name, f"{row['finished']}{others}", last, *means])
+        columns = [(max(map(len, cells)), cells) for cells in zip(*lines, strict=True) if any(cells[1:])]
+        for i in range(len(lines)):
+            self.say("   ".join(cells[i].ljust(width) for width, cells in columns).rstrip())
+        for name, error in failures.items():
+            self.table({"Failed": f"{name}: {error}"})
+        self.table({"Sweep": out})
 
     def evaluation(self, result: dict[str, Any]) -> None:
         rows = {"Episodes": str(result["episodes"]), "Mean return": _mean(result["mean_return"], result["interval"])}
@@ -123,8 +138,8 @@ def _scale(references: dict[str, Any]) -> str:
     return " (0 and 100 are returns of {low:,.5g} and {high:,.5g}, by {source})".format(**references)
 
 
-def _mean(mean: float, interval: tuple[float, float] | None) -> str:
-    return f"{mean:,.5g}" + (" (95% interval: {:,.5g} to {:,.5g})".format(*interval) if interval else "")
+def _mean(mean: float, interval: tuple[float, float] | None, name: str = "95% interval: ") -> str:
+    return f"{mean:,.5g}" + (f" ({name}{interval[0]:,.5g} to {interval[1]:,.5g})" if interval else "")
 
 
 def _describe(campaign: Campaign, metrics: dict[str, Any], rate: float) -> str:

@@ -6,12 +6,10 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from scipy import special
 
 from spa_ray.envs.layout import Layout
 from spa_ray.envs.scores import References
@@ -22,6 +20,7 @@ from spa_ray.envs.world import World
 from spa_ray.errors import UserError
 from spa_ray.plugins import describe, load_function
 from spa_ray.policy import Policy
+from spa_ray.reports.statistics import interval
 from spa_ray.runs.folder import Run
 from spa_ray.runs.video import check_video_file, film
 from spa_ray.seeding import derive_seed
@@ -42,7 +41,7 @@ def evaluate(
 
     `baseline` is a controller to run on the same seeds, `video` a file for the first episode, and `env` another env.
     """
-    run = run if isinstance(run, Run) else Run(Path(run).expanduser())
+    run = Run.open(run)
     policy, settings = run.policy, run.settings
     count = settings.evaluation.episodes if episodes is None else episodes
     if count < 1:
@@ -61,7 +60,7 @@ def evaluate(
     if theirs:
         gains = [a.total_reward - b.total_reward for a, b in zip(ours, theirs, strict=True)]
         result |= {"baseline": _figures(theirs, seeds, references), "wins": sum(gain > 0 for gain in gains)}
-        result |= {"gain": math.fsum(gains) / count, "gain_interval": _interval(gains)}
+        result |= {"gain": math.fsum(gains) / count, "gain_interval": interval(gains)}
     return result
 
 
@@ -118,18 +117,10 @@ def _figures(episodes: list[Episode], seeds: list[int], references: References |
         "episodes": len(episodes),
         "returns": returns,
         "mean_return": mean,
-        "interval": _interval(returns),
+        "interval": interval(returns),
         "worst_return": min(returns),
         "worst_seed": seeds[int(np.argmin(returns))],
         "score": references.score(mean) if references else None,
         "score_references": references and references._asdict(),
         "success": success_rate(episodes),
     }
-
-
-def _interval(values: list[float]) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean."""
-    if len(values) < 2:
-        return None
-    margin = special.stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values))
-    return float(np.mean(values) - margin), float(np.mean(values) + margin)

@@ -14,8 +14,9 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from spa_ray.errors import UserError
-from spa_ray.files import write_atomically
+from spa_ray.files import make_folder, write_atomically
 from spa_ray.policy import Policy, load_policy
+from spa_ray.storage import lasting
 
 TOLERANCE = 1e-4
 """Of an action's range."""
@@ -47,7 +48,7 @@ class Export:
 
 def export(run: Any, file: str | os.PathLike[str]) -> Export:
     """Write a run's policy to `file`. Observations go in, and actions come out, in the env's own units."""
-    policy, path = load_policy(getattr(run, "path", run)), Path(file).expanduser()
+    policy, path = load_policy(getattr(run, "path", run)), lasting(Path(file).expanduser())
     if path.suffix.lower() != ".onnx":
         raise UserError(f"Cannot export to {path}. Name a file that ends in .onnx.")
     model = to_onnx(policy).SerializeToString()
@@ -55,11 +56,8 @@ def export(run: Any, file: str | os.PathLike[str]) -> Export:
         raise UserError(
             f"The ONNX model is off by {error:.1e} of the action range, so it was not written. Use load_policy."
         )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, model)
-    except OSError as fault:
-        raise UserError(f"Cannot write {path}: {fault.strerror}. Choose another file.") from fault
+    make_folder(path.parent)
+    write_atomically(path, model)
     return Export(path, policy, error)
 
 

@@ -1,38 +1,45 @@
-"""The run folder. docs/runs.md describes its files."""
+"""The run folder. docs/format.md describes its files."""
 
 import json
 import math
+import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from spa_ray.collection.checkpoints import STATE_FILE, Checkpoint
+from spa_ray.collection.checkpoints import PREVIOUS_FILE, STATE_FILE, Checkpoint
+from spa_ray.collection.journal import Journal
 from spa_ray.errors import UserError
-from spa_ray.files import write_atomically
+from spa_ray.files import FORMAT, check_format, make_folder, write_atomically, write_json, writing
 from spa_ray.policy import POLICY_FILE, Policy, load_policy
+from spa_ray.runs.home import Home
+from spa_ray.runs.tensorboard import events
 from spa_ray.settings import Settings, make_settings, read_settings_file
 from spa_ray.settings.sources import to_yaml
+from spa_ray.storage import fetch
 from spa_ray.task import Task
 
 _PACKAGES = ("spa-ray", "gymnasium", "minari", "mujoco", "numpy", "ortools", "ray", "torch")
-_RECORD = "run.json"
+RECORD = "run.json"
+SWEEP_RECORD = "sweep.json"
 _SETTINGS = "settings.yaml"
 _METRICS = "metrics.jsonl"
+_EVENTS = "events.out.tfevents.spa-ray"
 _SUMMARY = "summary.json"
 _CHECKPOINT = "checkpoint"
+_PRETRAINING = f"{_CHECKPOINT}/pretraining.safetensors"
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Home):
     """A run, as its folder holds it."""
 
-    path: Path
+    ENTRIES = (RECORD, _SETTINGS, _METRICS, _EVENTS, _SUMMARY, POLICY_FILE, _CHECKPOINT)
+
+    @classmethod
+    def open(cls, run: "Run | str | os.PathLike[str]") -> "Run":
+        """Return a run to read from."""
+        return run if isinstance(run, Run) else cls(fetch(run))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -41,16 +48,17 @@ class Run:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """One entry for each iteration."""
-        return [json.loads(line) for line in self._file(_METRICS).read_bytes().splitlines()]
+        return [json.loads(line) for line in _whole_lines(self._file(_METRICS))]
 
     @property
     def settings(self) -> Settings:
+        check_format(self.record, self.path)
         return make_settings(read_settings_file(self._file(_SETTINGS)))
 
     @property
     def record(self) -> dict[str, Any]:
-        """The versions, the device, the dataset's env and the reference returns."""
-        return json.loads(self._file(_RECORD).read_bytes())
+        """The format, the versions, the device, the dataset's env and the reference returns."""
+        return json.loads(self._file(RECORD).read_bytes())
 
     @property
     def policy(self) -> Policy:
@@ -62,32 +70,24 @@ class Run:
 
     @property
     def has_checkpoint(self) -> bool:
-        return (self.path / _CHECKPOINT / STATE_FILE).exists()
+        return any((self.path / _CHECKPOINT / name).exists() for name in (STATE_FILE, PREVIOUS_FILE))
 
     def load_checkpoint(self) -> Checkpoint:
         return Checkpoint.load(self.path / _CHECKPOINT)
 
-    @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Create the folder, and keep other processes from training in it."""
-        lock = FileLock(self.path / ".lock")
-        try:
-            self._protect_other_files()
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise UserError(f"Another process is training in {self.path}. Wait, or choose another `out`.") from None
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Choose another `out`.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def load_pretraining(self) -> Checkpoint:
+        if not (self.path / _PRETRAINING).exists():
+            raise UserError(f"{self} holds no finished pre-training of its own. Finish it, or use `--start.at end`.")
+        return Checkpoint.read(self.path / _PRETRAINING)
+
+    def journal(self) -> Journal:
+        return Journal(self.path / _CHECKPOINT, self.mirror.push if self.mirror else lambda path: None)
 
     def begin(self, task: Task, settings: Settings, device: str, iteration: int) -> None:
-        """Describe the run, and forget what came after the checkpoint that it starts from."""
+        """Describe the run, and forget the metrics that came after the checkpoint that it starts from."""
         spec = task.site.blueprint.spec if task.site and not settings.env else None
         record = {
+            "format": FORMAT,
             "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
             "device": device,
             "dataset": {"name": task.data.origin.name, "rows": len(task.data), "fingerprint": task.fingerprint},
@@ -95,38 +95,46 @@ class Run:
             "episode_steps": task.site and task.site.blueprint.episode_steps,
             "references": task.references and task.references._asdict(),
         }
-        self._write_json(_RECORD, record)
+        write_json(self.path / RECORD, record)
         (self.path / _SUMMARY).unlink(missing_ok=True)
         # `out` is relative to the file, so this one names its own folder wherever that moves.
         write_atomically(self.path / _SETTINGS, to_yaml(make_settings(settings, {"out": "."})).encode())
-        metrics = self.path / _METRICS
-        lines = metrics.read_bytes().splitlines(keepends=True) if metrics.exists() else []
-        write_atomically(metrics, b"".join(lines[:iteration]))
+        lines = _whole_lines(self.path / _METRICS)[:iteration] if (self.path / _METRICS).exists() else []
+        write_atomically(self.path / _METRICS, b"".join(lines))
+        write_atomically(self.path / _EVENTS, events(map(json.loads, lines)))
+        if self.mirror:
+            self.mirror.take_over()
+            self.mirror.push(self.path / RECORD)
+        self._push()
 
     def log(self, metrics: dict[str, Any]) -> None:
         known = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in metrics.items()}
-        with (self.path / _METRICS).open("a", encoding="utf-8") as file:
-            print(json.dumps(known), file=file)
+        for name, content in ((_METRICS, json.dumps(known).encode() + b"\n"), (_EVENTS, events([known]))):
+            with writing(self.path / name), (self.path / name).open("ab") as file:
+                file.write(content)
+
+    def save_pretraining(self, checkpoint: Checkpoint) -> None:
+        make_folder(self.path / _CHECKPOINT)
+        write_atomically(self.path / _PRETRAINING, checkpoint.pack())
 
     def save(self, checkpoint: Checkpoint, policy: Policy) -> None:
         checkpoint.save(self.path / _CHECKPOINT)
         policy.save(self.path / POLICY_FILE)
+        self._push()
 
     def finish(self, summary: dict[str, Any]) -> None:
-        self._write_json(_SUMMARY, summary)
+        write_json(self.path / _SUMMARY, summary)
+        self._push()
 
-    def _protect_other_files(self) -> None:
-        """Refuse a folder that is not a run's, if a run would replace something in it."""
-        record = self.path / _RECORD
-        if not (record.is_file() and b'"spa-ray":' in record.read_bytes()):
-            for name in (_RECORD, _SETTINGS, _METRICS, _SUMMARY, POLICY_FILE):
-                if (self.path / name).exists():
-                    raise UserError(f"{self.path} holds a {name} that a run would replace. Choose another `out`.")
-
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
+    def _push(self) -> None:
+        if self.mirror:
+            self.mirror.push_changes(last=[self.path / _CHECKPOINT / STATE_FILE, self.path / _SUMMARY])
 
     def _file(self, name: str) -> Path:
         if not (self.path / name).exists():
-            raise UserError(f"{self.path} holds no {name}. Give the `out` folder of a finished run.")
+            raise UserError(f"{self} holds no {name}. Give the `out` folder of a finished run.")
         return self.path / name
+
+
+def _whole_lines(path: Path) -> list[bytes]:
+    return [line for line in path.read_bytes().splitlines(keepends=True) if line.endswith(b"\n")]

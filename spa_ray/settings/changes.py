@@ -9,6 +9,12 @@ from spa_ray.settings.sources import flatten
 # The dataset may move: a run knows its data by content.
 _OPERATIONAL = {"dataset", "data.replay_rows", "out", "checkpoint", "resources"}
 _EXTENDABLE = {"pretrain.updates", "finetune.env_steps", "collect.budget", "max_env_steps"}
+_AFTER_PRETRAINING = {"finetune", "collect", "evaluation", "replay.offline_share", "max_env_steps"}
+
+
+def acts_after_pretraining(name: str) -> bool:
+    """Tell whether a setting leaves pre-training as it is, so that runs which differ in it can share one."""
+    return bool({name, name.partition(".")[0]} & _AFTER_PRETRAINING)
 
 
 def kind(name: str) -> Literal["operational", "extendable", "fixed"]:

@@ -71,6 +71,13 @@ class Data(Section):
     """Rows replayed in an env whose state can be set, to check that it agrees with the log."""
 
 
+class Start(Section):
+    run: PathText | None = None
+    """Another run to start from, with its networks and without its pre-training. `--from` is short for it."""
+    at: Literal["pretraining", "end"] = "pretraining"
+    """Take that run as its pre-training left it, or as it is now, with the rows that it collected."""
+
+
 class Pretrain(Section):
     method: Literal["td3bc"] = "td3bc"
     """The offline method."""
@@ -167,11 +174,11 @@ class Learner(Section):
     reward_scale: Positive | None = None
     """Multiplies rewards for the critics only. Null brings the log's largest to between 0.1 and 10."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the products that feed hidden layers. `auto` takes bfloat16 on a CPU that has it natively."""
+    """Of the products that feed hidden layers. `auto` takes bfloat16 on a device that has it natively."""
     compile: Literal["auto"] | bool = "auto"
     """`auto` compiles the update if there is a C++ compiler. False runs the same function as it is, for debugging."""
     threads: Literal["auto"] | Size = "auto"
-    """CPU threads for the update. `auto` takes 2 if four CPUs are free beside the workers', but not in a Tune trial."""
+    """CPU threads for the update. `auto` takes 2 in a single run with four spare CPUs, or if the learner asks for 2."""
 
 
 class Checkpoint(Section):
@@ -181,9 +188,17 @@ class Checkpoint(Section):
 
 class Resources(Section):
     workers: Annotated[Count, Field(le=1024)] = 2
-    """Remote workers, each with one env. With 0, collection and planning run in the learner's process."""
+    """Remote workers, each with one env. With 0, collection and planning run in the run's own process."""
     gpus: Literal["auto"] | Share = "auto"
     """The learner's share of a GPU. `auto` takes one if the cluster has one."""
+    for_learner: dict[str, Amount] = {}
+    """Ray resources that the learner asks for, such as `{on_demand: 1}` or `{CPU: 2}`."""
+    for_workers: dict[str, Amount] = {}
+    """Ray resources that each worker asks for. By default, a CPU if one is free for each."""
+    for_planner: dict[str, Amount] = {}
+    """Ray resources that the planner asks for."""
+    wait_seconds: Amount = 900.0
+    """How long to wait for a cluster to make room or add nodes, before the run stops."""
     address: str | None = None
     """The Ray cluster to join. Null means `RAY_ADDRESS` or, without it, a private Ray on this machine."""
     env_timeout: Positive = 120.0
@@ -194,7 +209,7 @@ class Resources(Section):
 
 class Settings(Section):
     dataset: PathText | Annotated[list[PathText], Field(min_length=1)] | None = None
-    """A Minari id or folder; an `.npz`, `.hdf5`, `.csv` or `.parquet` file; or a list of them."""
+    """A Minari id or folder; an `.npz`, `.hdf5`, `.csv` or `.parquet` file; or a list of them. Also `s3://`."""
     env: Name | None = None
     """A Gymnasium id, `module:Id`, or a `module:function` that builds the env. Null means the dataset's env."""
     env_kwargs: dict[str, Any] = {}
@@ -206,8 +221,9 @@ class Settings(Section):
     seed: Count = 0
     """Fixes the result, for one number of workers on one kind of CPU."""
     out: PathText = "runs/spa"
-    """The run folder."""
+    """The run folder, or an `s3://` address that it is mirrored to."""
     data: Data = Field(default_factory=Data)
+    start: Start = Field(default_factory=Start)
     pretrain: Pretrain = Field(default_factory=Pretrain)
     finetune: Finetune = Field(default_factory=Finetune)
     collect: Collect = Field(default_factory=Collect)

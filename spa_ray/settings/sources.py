@@ -11,6 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from spa_ray.errors import UserError, suggest
 from spa_ray.settings.schema import FIELDS, MAPPINGS, SECTIONS, Settings
+from spa_ray.storage import is_address
 
 Values = dict[str, Any]
 """Settings by dotted name, not yet checked."""
@@ -87,8 +88,9 @@ def read_settings_file(path: str | os.PathLike[str]) -> Values:
     values = flatten(content or {})
     if "dataset" in values:
         values["dataset"] = anchor(values["dataset"], path.parent)
-    if isinstance(values.get("out"), str):
-        values["out"] = str(path.parent / Path(values["out"]).expanduser())
+    for name in ("out", "start.run"):
+        if isinstance(values.get(name), str) and not is_address(values[name]):
+            values[name] = str(path.parent / Path(values[name]).expanduser())
     return values
 
 
@@ -105,12 +107,25 @@ def parse_flag(name: str, text: str) -> Any:
     """Read a flag's value. Only null, lists, mappings and their entries need reading: the schema converts the rest."""
     if text == "null":
         return None
-    if (text.startswith(("[", "{")) and name != "out") or name not in FIELDS:
+    if (text.startswith(("[", "{")) and name not in ("out", "start.run")) or name not in FIELDS:
         try:
             return YAML(typ="safe", pure=True).load(text)
         except YAMLError as error:
             raise UserError(f"Cannot read --{name} {text}. Write it as [1, 2] or {{key: value}}, in quotes.") from error
     return text
+
+
+def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
+    """Read the values of `--grid`, each as `name=first,second`."""
+    grid = {}
+    for axis in axes:
+        name, equals, values = (part.strip() for part in axis.partition("="))
+        if not equals:
+            raise UserError(f"Cannot read --grid {axis}. Write it without spaces, as finetune.eta=0.1,0.3,1.")
+        if name in grid:
+            raise UserError(f"--grid gives {name} twice. Put all its values in one list.")
+        grid[name] = parse_flag(name, f"[{values}]")
+    return grid
 
 
 def to_yaml(settings: Settings) -> str:

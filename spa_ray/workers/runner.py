@@ -1,5 +1,6 @@
 """The EnvRunner: one env, and whatever job it is sent."""
 
+import time
 from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -24,11 +25,12 @@ class SPAEnvRunner(EnvRunner):
         if self._seat:
             self._seat.insist(lambda world: world, expendable=self.worker_index > 0)
 
-    def sample(self, *, job: Job) -> tuple[Trip | list[Episode], Trouble]:
-        """Carry out a job, with the weights that came with it."""
+    def sample(self, *, job: Job) -> tuple[Trip | list[Episode], Trouble, float]:
+        """Carry out a job, with the weights that came with it. Also return the seconds that it took."""
         assert self._seat is not None
         with self._seat.watched(expendable=self.worker_index > 0):
-            return job.run(self._seat), self._seat.trouble
+            start = time.perf_counter()
+            return job.run(self._seat), self._seat.trouble, time.perf_counter() - start
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = (self.config.observation_space, self.config.action_space)

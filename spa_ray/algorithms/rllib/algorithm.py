@@ -2,15 +2,17 @@
 
 import copy
 import math
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import ray
+import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
 
@@ -18,13 +20,16 @@ from spa_ray.algorithms.rllib.checkpointing import PlainCheckpoints
 from spa_ray.algorithms.rllib.cluster import start_ray
 from spa_ray.algorithms.rllib.config import SPAConfig
 from spa_ray.algorithms.rllib.crew import LocalCrew, RemoteCrew, Runners
+from spa_ray.algorithms.rllib.gauges import Gauges
 from spa_ray.algorithms.rllib.learner import SPALearner
+from spa_ray.algorithms.rllib.learners import LocalLearner, RemoteLearner
 from spa_ray.algorithms.rllib.module import SPAModule
-from spa_ray.algorithms.rllib.placement import Placement
+from spa_ray.algorithms.rllib.placement import Placement, Reservation
 from spa_ray.algorithms.rllib.results import round_result
 from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.checkpoints import Checkpoint
-from spa_ray.collection.fieldwork import report_trouble
+from spa_ray.collection.journal import Journal, Page
+from spa_ray.collection.outcomes import report_trouble
 from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.envs.seat import Seat
 from spa_ray.errors import UserError, note
@@ -36,8 +41,6 @@ from spa_ray.task import Task, prepare
 PRETRAIN_BLOCK = 1000
 """Pre-training updates in one iteration."""
 
-T = TypeVar("T")
-
 
 class SPA(PlainCheckpoints, Algorithm):
     """TD3+BC on a log, then fine-tuning on the log and on what the workers collect.
@@ -45,38 +48,62 @@ class SPA(PlainCheckpoints, Algorithm):
     Each `train()` makes one block of updates, and reports `done` when steps or budget have run out.
     """
 
+    learner_group: Any
+    """RLlib's, or None while the learner is in an actor."""
+
     @classmethod
     def get_default_config(cls) -> SPAConfig:
         return SPAConfig(cls)
 
     @classmethod
     def default_resource_request(cls, config: Any) -> Any:
-        return Placement.request(cls._as_config(config).to_settings().resources, ray.cluster_resources()).bundles()
+        return Placement.request(cls._as_config(config).to_settings().resources, ray.cluster_resources()).for_trial()
 
-    def __init__(self, config: Any = None, *, task: Task | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, config: Any = None, *, task: Task | None = None, place: Placement | None = None, **kwargs: Any
+    ) -> None:
         """Check the inputs, and only then start Ray. `task` spares loading inputs that are already checked."""
         tune_entries = {key: config[key] for key in config if key.startswith("__")} if isinstance(config, dict) else {}
         config = self._as_config(config)
         self.task = task or prepare(config.to_settings(), spec=config.env_spec())
         self.campaign = Campaign(self.task)
         self.stats: dict[str, float] = {}
+        self.journal: Journal | None = None
+        """Where each job is recorded, if the run has a folder."""
         self._watch = Stopwatch()
         self._evaluate_every = config.evaluation_interval
         start_ray(self.task.settings.resources.address)
-        self._place = Placement.here(self.task.settings.resources)
+        self._place = place or Placement.here(self.task.settings.resources)
         super().__init__(self._complete(config).update_from_dict(tune_entries), **kwargs)
 
     def setup(self, config: SPAConfig) -> None:
-        runners = Runners(config=self.config, local_env_runner=False, tune_trial_id=self.trial_id)
-        self.crew = (
-            RemoteCrew(runners.actors, self.task.plans) if runners.actors else LocalCrew(runners.local_env_runner)
+        name = self.trial_name if self._trial_info else "/".join(self.task.settings.out.strip("/").split("/")[-2:])
+        self._reservation, self._gauges = Reservation(self._place, name), Gauges(name)
+        with ExitStack() as undo:
+            undo.callback(self._reservation.release)
+            self._start_actors(config)
+            self._load_learner()
+            undo.pop_all()
+
+    def _start_actors(self, config: SPAConfig) -> None:
+        runners = Runners(self._reservation, config=self.config, local_env_runner=False, tune_trial_id=self.trial_id)
+        self.crew: LocalCrew | RemoteCrew = (
+            RemoteCrew(runners.actors, self._reservation, self.task.plans)
+            if runners.actors
+            else LocalCrew(runners.local_env_runner)
         )
         super().setup(config)
         self.env_runner_group = runners
+        self._learner: LocalLearner | RemoteLearner = LocalLearner(self.learner_group)
+        if self._place.remote_learner:
+            self._learner = RemoteLearner(self.config, self.learner_group._module_spec, self._reservation)
+            self.learner_group = None
+
+    def _load_learner(self) -> None:
         settings, data, scaling = self.task.settings, self.task.data, self.task.scaling
         if settings.learner.threads == "auto":
             settings = make_settings(settings, {"learner.threads": self._place.threads})
-        self.device, precision, compiled = self._on_learner(lambda learner: learner.load(settings, data, scaling))
+        self.device, precision, compiled = self._learner.load(lambda learner: learner.load(settings, data, scaling))
         if settings.learner.compile and not compiled:
             note("No C++ compiler was found, so the update runs uncompiled. Install g++ for speed.")
         self.settings = make_settings(settings, {"learner.precision": precision, "learner.compile": compiled})
@@ -92,7 +119,10 @@ class SPA(PlainCheckpoints, Algorithm):
             self._round()
 
     def step(self) -> dict[str, Any]:
+        began, before = time.monotonic(), self.campaign.progress.updates
         result = super().step() | round_result(self.campaign, self.stats, self._watch.seconds)
+        rate = (self.campaign.progress.updates - before) / (time.monotonic() - began)
+        self._gauges.iteration(result["spa"], rate, self.settings.collect.budget)
         if self._evaluate_every and (self.iteration + 1) % self._evaluate_every == 0:
             result["evaluation"] = self.evaluate()
         return result
@@ -109,10 +139,13 @@ class SPA(PlainCheckpoints, Algorithm):
 
     def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> SPAModule:
         """Return a copy of the learner's module, with the current actor, on the CPU."""
-        return self._on_learner(lambda learner: copy.deepcopy(learner.module[module_id]).cpu())
+        return self._learner.ask(lambda learner: copy.deepcopy(learner.module[module_id]).cpu())
+
+    def get_weights(self, policies: list[str] | None = None) -> dict[str, Any]:
+        return self._learner.ask(lambda learner: learner.module.get_state(policies))
 
     def set_weights(self, weights: dict[str, Any]) -> None:
-        self.learner_group.set_weights(weights)
+        self._learner.change(lambda learner: learner.module.set_state(weights))
 
     def checkpoint(self) -> Checkpoint:
         estimator = self.campaign.dispatcher and self.campaign.dispatcher.estimator
@@ -123,7 +156,7 @@ class SPA(PlainCheckpoints, Algorithm):
             iteration=self.iteration,
             progress=copy.deepcopy(self.campaign.progress),
             stats=self.stats,
-            learner=self._on_learner(SPALearner.snapshot),
+            learner=self._learner.snapshot(),
             estimator=estimator.get_state() if estimator else {},
             harvests=list(self.campaign.harvests),
         )
@@ -137,13 +170,14 @@ class SPA(PlainCheckpoints, Algorithm):
         self.campaign.add(checkpoint.harvests)
         if checkpoint.estimator and self.campaign.dispatcher and self.campaign.dispatcher.estimator:
             self.campaign.dispatcher.estimator.set_state(checkpoint.estimator)
-        self._on_learner(lambda learner: learner.roll_back(checkpoint.learner, [h.rows for h in checkpoint.harvests]))
+        self._learner.roll_back(checkpoint.learner, [harvest.rows for harvest in checkpoint.harvests])
         self.stats, self._iteration = checkpoint.stats, checkpoint.iteration
 
     def cleanup(self) -> None:
-        if hasattr(self, "crew"):
-            self.crew.close()
+        self.crew.close()
+        self._learner.close()
         super().cleanup()
+        self._reservation.release()
         if not self._storage:  # Outside Tune, RLlib makes a folder in ~/ray_results and leaves it empty.
             with suppress(OSError):
                 Path(self.logdir).rmdir()
@@ -161,9 +195,10 @@ class SPA(PlainCheckpoints, Algorithm):
         campaign, progress, finetune = self.campaign, self.campaign.progress, self.settings.finetune
         steps, seed = campaign.untrained_steps, derive_seed(self.settings.seed, "finetune", progress.rounds)
         updates, policies = steps * finetune.updates_per_step, self._policies()
+        page, began = Page(self.journal, progress.rounds, progress.updates) if self.journal else None, time.monotonic()
         with self._watch("scoring"):
-            work = campaign.fieldwork(*policies, self.crew.size)
-        wait = self.crew.begin(work, self._watch)
+            work = campaign.fieldwork(*policies, (page and page.workers) or self.crew.size)
+        wait = self.crew.begin(partial(work.carry_out, self.crew, self._watch, page))
         if steps and not progress.trained_steps:
             value_updates = finetune.value_updates if finetune.method == "spa" else 0
             self._learn(lambda learner: learner.trainer.begin_finetuning(value_updates, seed))
@@ -174,28 +209,23 @@ class SPA(PlainCheckpoints, Algorithm):
             outcomes = wait()
         harvest, is_best = campaign.settle(work, outcomes)
         if is_best:
-            self._on_learner(lambda learner: learner.set_best(policies[0].actor))
+            self._learner.change(lambda learner: learner.set_best(policies[0].actor))
         if harvest:
-            self._on_learner(lambda learner: learner.trainer.buffer.add(harvest.rows))
+            self._learner.add(harvest.rows)
         campaign.advance(steps)
+        self._gauges.round(outcomes, began)
         report_trouble(outcomes)  # Last, so that a run that stops here can write a whole checkpoint.
 
     def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
         with self._watch("updates"):
-            stats = self._on_learner(block)
+            stats = self._learner.change(block)
         self.stats = self.stats | (stats or {})
         if not all(math.isfinite(value) for name, value in self.stats.items() if not name.startswith("loss/")):
             raise UserError(f"Training diverged: {self.stats}. Lower learner.learning_rate, in a new run.")
 
     def _policies(self) -> tuple[Policy, Policy]:
-        current, best = self._on_learner(SPALearner.actors)
+        current, best = self._learner.ask(SPALearner.actors)
         return self.task.policy(current), self.task.policy(best)
-
-    def _on_learner(self, function: Callable[[SPALearner], T]) -> T:
-        (reply,) = self.learner_group.foreach_learner(function)
-        if not reply.ok:  # A remote learner's errors come back as values.
-            raise reply.get()
-        return reply.get()
 
     @classmethod
     def _as_config(cls, config: Any) -> SPAConfig:
@@ -216,7 +246,7 @@ class SPA(PlainCheckpoints, Algorithm):
             observation_space=gym.spaces.Box(-np.inf, np.inf, (task.layout.size,)),
             action_space=gym.spaces.Box(low, high, dtype=low.dtype.type),
         )
-        config.env_runners(num_cpus_per_env_runner=place.cpus_per_worker)
-        config.learners(num_learners=int(place.remote_learner), num_gpus_per_learner=place.gpus)
+        on_gpu = place.gpus and not place.remote_learner and torch.cuda.is_available()
+        config.learners(num_learners=0, num_gpus_per_learner=place.gpus if on_gpu else 0)
         networks = settings.network.model_dump() | {"seed": derive_seed(settings.seed, "networks")}
         return config.rl_module(model_config={"networks": networks})

@@ -115,6 +115,9 @@ class SPAConfig(AlgorithmConfig):
         if self.num_learners > 1:
             raise UserError(f"num_learners is {self.num_learners}, but SPA has one learner. Leave it out.")
         values = {name: getattr(self, attribute) for name, attribute in ATTRIBUTES.items()}
+        cpus = {} if self.num_cpus_per_env_runner == 1 else {"CPU": self.num_cpus_per_env_runner}  # 1 is the default.
+        gpus = {"GPU": self.num_gpus_per_env_runner} if self.num_gpus_per_env_runner else {}
+        values["resources.for_workers"] = cpus | gpus | self.custom_resources_per_env_runner
         return make_settings(values, self.spa)
 
     def env_spec(self) -> EnvSpec | None:

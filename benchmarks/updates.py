@@ -9,6 +9,7 @@ OURS = {
     "spa-ray, SPA": "--spa",
     "spa-ray, TD3+BC with default settings": "--defaults",
     "spa-ray, SPA with default settings": "--defaults --spa",
+    "spa-ray, TD3+BC in float32": "--float32",
 }
 PEERS = {
     "SBX, TD3": ("sbx", "baselines sbx"),
@@ -18,8 +19,7 @@ PEERS = {
 
 
 def against_peers(rounds: int) -> None:
-    ours = OURS | {"spa-ray, TD3+BC in float32": "--float32"}
-    contestants = {name: Contestant(f"ours {flags}") for name, flags in ours.items()}
+    contestants = {name: Contestant(f"ours {flags}") for name, flags in OURS.items()}
     for name, (environment, arguments) in PEERS.items():
         contestants[name] = Contestant(arguments, ROOT / "benchmarks/.peers" / environment / "bin/python")
     rates = interleave(contestants, rounds)

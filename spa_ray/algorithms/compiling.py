@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,12 @@ def has_compiler() -> bool:
 
 
 def best_precision(device: torch.device) -> str:
-    """Choose bfloat16 only on a CPU with instructions for it. Emulated, it is slower than float32."""
-    cpu = Path("/proc/cpuinfo")
-    native = device.type == "cpu" and cpu.exists() and "avx512_bf16" in cpu.read_text()
+    """Choose bfloat16 only on a device with instructions for it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        cpu = Path("/proc/cpuinfo")
+        native = cpu.exists() and "avx512_bf16" in cpu.read_text()
     return "bfloat16" if native else "float32"
 
 
@@ -62,8 +66,15 @@ class InPlace:
         examples: list[Any] = [*self._tensors, *(tensor.clone() for tensor in inputs)]
         decompositions = products.rewrites(examples[0].device)
         graph = make_fx(lambda *tensors: self._apply(*tensors), decompositions, tracing_mode="fake")(*examples)
-        compilers = 1 if examples[0].is_cuda else min(os.cpu_count() or 1, 8)  # On a GPU, more would start processes.
-        patches = {"size_asserts": False, "compile_threads": compilers, "cpp.threads": torch.get_num_threads()}
-        options = {"config_patches": patches}
-        # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
-        return inductor.standalone_compile(graph, examples, dynamic_shapes="from_example_inputs", options=options)
+        options = {"config_patches": {"size_asserts": False} | _compiler_settings(examples[0].device)}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "TensorFloat32")  # What is left in float32 needs all of its digits.
+            # Unlike `inductor.compile`, this uses torch's cache on disk, which later runs and trials share.
+            return inductor.standalone_compile(graph, examples, dynamic_shapes="from_example_inputs", options=options)
+
+
+def _compiler_settings(device: torch.device) -> dict[str, Any]:
+    if device.type == "cuda":
+        # A kernel this small costs mostly its launch, so independent ones share one. More threads would be processes.
+        return {"combo_kernels": True, "combo_kernel_allow_mixed_sizes": 2, "compile_threads": 1}
+    return {"compile_threads": min(os.cpu_count() or 1, 8), "cpp.threads": torch.get_num_threads()}

@@ -122,7 +122,7 @@ class OnTheCpu(unittest.TestCase):
         masks = torch.stack(reference.masks)
         shares = {"spa": [part.mean() for part in masks.tensor_split([OFFLINE], 1)], "td3bc": [1, 1], "td3": [0, 0]}
         np.testing.assert_allclose([stats["constrained_offline"], stats["constrained_online"]], shares[method], 1e-6)
-        assert 0.05 < masks.mean() < 0.95
+        assert method != "spa" or 0.05 < masks.mean() < 0.95, "the mask is nearly constant, so it went untested"
 
     def test_each_method_agrees_with_the_reference(self):
         for method, layer_norm in (("spa", True), ("spa", False), ("td3bc", True), ("td3", False)):

@@ -1,13 +1,13 @@
 """A million steps on a cheap env: whether rounds, checkpoints or memory grow with the run."""
 
-import statistics
 import tempfile
 from contextlib import ExitStack, closing
+from functools import partial
 
 import psutil
 
 from benchmarks.contestants import make_log
-from benchmarks.timing import print_table, timed
+from benchmarks.timing import interleave, print_table, ratio, spread, timed
 from spa_ray.runs.driver import Driver
 from spa_ray.runs.starting import find_start
 
@@ -23,20 +23,33 @@ SETTINGS = {
 }
 
 
-def measure(driver: Driver, steps: int) -> list[str]:
-    """Go on to that many steps, and time the last rounds, each with a checkpoint."""
+def begin(stack: ExitStack) -> Driver:
+    settings = SETTINGS | {"out": stack.enter_context(tempfile.TemporaryDirectory())}
+    driver = stack.enter_context(closing(Driver(find_start(stack, settings, make_log(10_000)))))
+    driver.begin()
+    return driver
+
+
+def approach(driver: Driver, steps: int) -> tuple[int, int]:
+    """Go on until WINDOW rounds before that many steps. Return the bytes of the process and of the collected rows."""
     campaign = driver.algorithm.campaign
     while campaign.ledger.env_steps < steps - (WINDOW + 1) * campaign.settings.collect.round_steps:
         driver.step()
-    rounds, saves = zip(*((timed(driver.step), timed(driver.save)) for _ in range(WINDOW)), strict=True)
     rows = sum(array.nbytes for harvest in campaign.harvests for array in harvest.rows.arrays().values())
-    milliseconds = (f"{1000 * statistics.median(seconds):,.0f}" for seconds in (rounds, saves))
-    return [f"{steps:,}", *milliseconds, f"{psutil.Process().memory_info().rss / 1e6:,.0f}", f"{rows / 1e6:,.0f}"]
+    return psutil.Process().memory_info().rss, rows
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as out, ExitStack() as stack:
-        driver = stack.enter_context(closing(Driver(find_start(stack, SETTINGS | {"out": out}, make_log(10_000)))))
-        driver.begin()
-        header = ["Steps", "A round, ms", "A checkpoint, ms", "Memory, MB", "Collected rows, MB"]
-        print_table(header, [measure(driver, steps) for steps in (STEPS // 10, STEPS)])
+    with ExitStack() as stack:
+        runs = {"short": begin(stack), "long": begin(stack)}
+        approach(runs["short"], STEPS // 10)
+        (memory, rows), (later_memory, later_rows) = (approach(runs["long"], n) for n in (STEPS // 10, STEPS))
+        acts = {"A round": Driver.step, "A checkpoint": Driver.save}
+        turns = {f"{act} {name}": partial(timed, partial(acts[act], run)) for name, run in runs.items() for act in acts}
+        times = {name: [1000 * seconds for seconds in each] for name, each in interleave(turns, WINDOW).items()}
+        pairs = {act: (times[f"{act} short"], times[f"{act} long"]) for act in acts}
+        print_table(
+            ["", f"At {STEPS // 10:,} steps, ms", f"At {STEPS:,} steps, ms", "Ratio"],
+            ([act, spread(short), spread(long), ratio(long, short)] for act, (short, long) in pairs.items()),
+        )
+        print(f"Memory grew by {(later_memory - memory) / 1e6:.0f} MB, for {(later_rows - rows) / 1e6:.0f} MB of rows.")

@@ -17,6 +17,7 @@ SETTINGS = {
     "pretrain.updates": 0,
     "finetune.env_steps": STEPS,
     "evaluation.episodes": 1,
+    "checkpoint.every_seconds": 1e6,
     "network.hidden": [16],
     "replay.batch_size": 16,
     "resources.workers": 0,
@@ -36,7 +37,8 @@ def approach(driver: Driver, steps: int) -> tuple[int, int]:
     while campaign.ledger.env_steps < steps - (WINDOW + 1) * campaign.settings.collect.round_steps:
         driver.step()
     rows = sum(array.nbytes for harvest in campaign.harvests for array in harvest.rows.arrays().values())
-    return psutil.Process().memory_info().rss, rows
+    memory = psutil.Process().memory_info()
+    return memory.rss - memory.shared, rows  # The pages of libraries come and go.
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: install demo test test-long lint docs bench bench-peers test-gpu bench-gpu
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
@@ -49,9 +49,9 @@ benchmarks/.peers/%/installed:
 	$(@D)/bin/pip install $$(grep ^torch== constraints.txt) $(PEER_$*)
 	touch $@
 
-# These two install nothing: they run on any Python that has torch and numpy.
+# These two install nothing: they run on any Python from 3.12 on that has torch and numpy.
 test-gpu:
-	$(PYTHON) -m unittest discover --verbose --start-directory tests/torch_only
+	python3 -m unittest discover --verbose --start-directory tests/torch_only
 
 bench-gpu:
-	$(PYTHON) -m benchmarks.updates gpu
+	python3 -m benchmarks.updates gpu

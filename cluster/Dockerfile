@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file cluster/Dockerfile --tag spa-ray .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # g++ compiles the update, KubeRay's probes call wget, the cluster launcher calls rsync, and the rest lets MuJoCo draw.
 RUN apt-get update \

@@ -52,7 +52,7 @@ class Checkpoint:
         return pack(prefixed("learner", self.learner) | prefixed("estimator", self.estimator), facts)
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint":
+    def load(cls, folder: Path) -> Checkpoint:
         """Read the newest state or, if that is damaged, the one before it."""
         try:
             return cls.read(folder / STATE_FILE)
@@ -66,7 +66,7 @@ class Checkpoint:
             return previous
 
     @classmethod
-    def read(cls, file: Path) -> "Checkpoint":
+    def read(cls, file: Path) -> Checkpoint:
         arrays, facts = unpack(file)
         return cls(
             settings=make_settings(facts["settings"]),

@@ -26,7 +26,7 @@ class Harvest:
         return self.rows.take(slice(sum(self.worker_rows[:worker]), sum(self.worker_rows[: worker + 1])))
 
     @classmethod
-    def load(cls, folder: Path, round_: int, files: list[str | None]) -> "Harvest":
+    def load(cls, folder: Path, round_: int, files: list[str | None]) -> Harvest:
         parts = [load_rows(folder, name) if name else None for name in files]
         return cls(round_, concatenate([part for part in parts if part]), [len(part or ()) for part in parts])
 

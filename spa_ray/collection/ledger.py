@@ -51,7 +51,7 @@ class Limits:
     episode_steps: int
 
     @classmethod
-    def fit(cls, settings: Settings, episode_steps: int, replay_steps: int = 0) -> "Limits":
+    def fit(cls, settings: Settings, episode_steps: int, replay_steps: int = 0) -> Limits:
         """Shrink evaluations to fit: fewer episodes here, and then fewer evaluations in `outlook`."""
         one = cls(settings, 1, episode_steps)
         least = LEAST_EVALUATIONS if settings.finetune.env_steps else 1

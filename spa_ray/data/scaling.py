@@ -20,7 +20,7 @@ def standardiser(rows: np.ndarray, layout: Layout | None = None) -> tuple[np.nda
     """
     mean = rows.mean(axis=0, dtype=np.float64)
     squares = sum(np.square(rows[i : i + CHUNK] - mean).sum(axis=0) for i in range(0, len(rows), CHUNK))
-    spread = np.sqrt(squares / len(rows))
+    spread = np.sqrt(np.asarray(squares) / len(rows))
     if layout:
         goal, position = layout.columns("desired_goal"), layout.columns("achieved_goal")
         if len(goal) == len(position):
@@ -34,7 +34,8 @@ def extremes(rows: np.ndarray) -> np.ndarray:
     whole, width = len(rows) // 256 * 256, rows.shape[1]
     folded = rows[:whole].reshape(-1, 256 * width)
     parts = [rows[whole:], *(f(folded, axis=0).reshape(-1, width) for f in (np.min, np.max) if whole)]
-    return np.stack([np.vstack(parts).min(axis=0), np.vstack(parts).max(axis=0)])
+    contenders = np.vstack(parts)
+    return np.stack([contenders.min(axis=0), contenders.max(axis=0)])
 
 
 def reward_scale(rewards: np.ndarray) -> float:

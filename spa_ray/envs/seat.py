@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from spa_ray.envs.layout import Layout
 from spa_ray.envs.specs import Blueprint
 from spa_ray.envs.watchdog import watchdog
 from spa_ray.envs.world import World
 from spa_ray.errors import EnvError, note
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -56,7 +53,7 @@ class Seat:
         )
         return watchdog(lambda: (self._closings, self._world and self._world.calls), self._timeout, message, expendable)
 
-    def attempt(self, work: Callable[[World], T]) -> T | None:
+    def attempt[T](self, work: Callable[[World], T]) -> T | None:
         """Return what `work` returns, or None if the env fails. The next attempt then gets a new one."""
         before = self.steps
         try:
@@ -73,7 +70,7 @@ class Seat:
             self._failures = 0
         return result
 
-    def insist(self, work: Callable[[World], T], expendable: bool = False) -> T:
+    def insist[T](self, work: Callable[[World], T], expendable: bool = False) -> T:
         """Make a job of `work`: attempt it until it succeeds, or raise the env's error."""
         with self.watched(expendable):
             while (results := self.attempt(lambda world: [work(world)])) is None:

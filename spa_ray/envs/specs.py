@@ -26,7 +26,7 @@ class Blueprint:
     episode_steps: int
 
     @classmethod
-    def of(cls, spec: EnvSpec, kwargs: dict[str, Any], episode_steps: int | None) -> "Blueprint":
+    def of(cls, spec: EnvSpec, kwargs: dict[str, Any], episode_steps: int | None) -> Blueprint:
         """Make sure that episodes end: datasets are often collected in envs that never reset."""
         own = spec.max_episode_steps
         return cls(spec, kwargs, episode_steps or (own if own and own <= LONGEST_OWN_LIMIT else FALLBACK_LIMIT))

@@ -15,5 +15,5 @@ class Planner:
         return solve(problem, strategy, work=work, seed=seed)
 
 
-def start_planner(options: dict[str, Any]) -> "ray.actor.ActorHandle":
+def start_planner(options: dict[str, Any]) -> ray.actor.ActorHandle:
     return ray.remote(Planner).options(**options, max_restarts=-1, max_task_retries=3).remote()

@@ -37,7 +37,7 @@ class Run(Home):
     ENTRIES = (RECORD, _SETTINGS, _METRICS, _EVENTS, _SUMMARY, POLICY_FILE, _CHECKPOINT)
 
     @classmethod
-    def open(cls, run: "Run | str | os.PathLike[str]") -> "Run":
+    def open(cls, run: Run | str | os.PathLike[str]) -> Run:
         """Return a run to read from."""
         return run if isinstance(run, Run) else cls(fetch(run))
 

@@ -34,7 +34,7 @@ class Findings:
     replay_steps: int = 0
 
     @classmethod
-    def load(cls, settings: Settings, dataset: Any = None) -> "Findings":
+    def load(cls, settings: Settings, dataset: Any = None) -> Findings:
         """`dataset` stands in for one that has no name."""
         if dataset is None and settings.dataset is None:
             raise UserError("No dataset is given. Set `dataset` to a file, or to a Minari id or folder.")

@@ -33,7 +33,7 @@ class Task:
     """None when there is no env, and so nothing but pre-training."""
     references: References | None
     replay_steps: int
-    loss: "LossCheck | None"
+    loss: LossCheck | None
     """What the user's actor loss did when it was tried."""
 
     @property
@@ -79,7 +79,7 @@ def references_for(data: Transitions, spec: EnvSpec) -> References | None:
     return own or d4rl_references(spec.name)
 
 
-def _try_loss(settings: Settings, action_size: int) -> "LossCheck | None":
+def _try_loss(settings: Settings, action_size: int) -> LossCheck | None:
     finetune = settings.finetune
     if finetune.actor_loss is None:
         if finetune.actor_loss_args:

@@ -31,7 +31,7 @@ class Exam:
     repeats: bool = True
     """Whether the limits have room to repeat an episode in which the env failed."""
 
-    def split(self, workers: int) -> list["Exam"]:
+    def split(self, workers: int) -> list[Exam]:
         return [replace(self, seeds=self.seeds[worker::workers]) for worker in range(min(workers, len(self.seeds)))]
 
     def run(self, seat: Seat) -> list[Episode]:

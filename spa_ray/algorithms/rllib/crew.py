@@ -23,7 +23,7 @@ START_SECONDS = 30
 """What an actor is given to start again, once there is room for it."""
 
 
-def answer(reply: "ray.ObjectRef") -> Any:
+def answer(reply: ray.ObjectRef) -> Any:
     """Wait for an actor's answer. A user's mistake comes as it was raised."""
     try:
         return ray.get(reply)
@@ -140,7 +140,7 @@ class RemoteCrew:
         for actor in filter(None, (self._planner, *abandoned)):
             ray.kill(actor)
 
-    def _ping(self, runner: int) -> "ray.ObjectRef":
+    def _ping(self, runner: int) -> ray.ObjectRef:
         return (
             self._runners[runner].ping.options(max_task_retries=-1).remote()
         )  # It waits for Ray to restart the actor.

@@ -1,7 +1,7 @@
 """Reaching the Learner, in this process or in an actor that may die."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 import torch
@@ -15,8 +15,7 @@ from spa_ray.data.transitions import Transitions
 from spa_ray.errors import UserError, note
 from spa_ray.files import Arrays
 
-T = TypeVar("T")
-Call = Callable[[SPALearner], T]
+type Call[T] = Callable[[SPALearner], T]
 
 
 class LocalLearner:
@@ -26,7 +25,7 @@ class LocalLearner:
         (reply,) = group.foreach_learner(lambda learner: learner)
         self._learner = reply.get()
 
-    def ask(self, function: Call[T]) -> T:
+    def ask[T](self, function: Call[T]) -> T:
         return function(self._learner)
 
     load = change = ask
@@ -53,7 +52,7 @@ class Learner:
         self._learner = SPALearner(config=config, module_spec=module_spec)
         self._learner.build()
 
-    def call(self, function: Call[T]) -> T:
+    def call[T](self, function: Call[T]) -> T:
         return function(self._learner)
 
 
@@ -67,7 +66,7 @@ class RemoteLearner:
         self._online: list[Transitions] = []
         self._actor: Any = None
 
-    def ask(self, function: Call[T]) -> T:
+    def ask[T](self, function: Call[T]) -> T:
         """Call a function that leaves the networks as they are."""
         for _ in range(MOST_DEATHS):
             try:
@@ -78,11 +77,11 @@ class RemoteLearner:
                 note("The learner died. A new one takes over from its last block of updates.")
         raise UserError(f"The learner died {MOST_DEATHS} times in a row. It may lack memory. {death}")
 
-    def change(self, function: Call[T]) -> T:
+    def change[T](self, function: Call[T]) -> T:
         result, self._snapshot = self.ask(lambda learner: (function(learner), learner.snapshot()))
         return result
 
-    def load(self, function: Call[T]) -> T:
+    def load[T](self, function: Call[T]) -> T:
         result, self._load = self.change(function), function
         return result
 

@@ -36,7 +36,7 @@ class Placement:
     threads: int = 1
 
     @classmethod
-    def request(cls, resources: Resources, offered: Demand, remote_learner: bool = False) -> "Placement":
+    def request(cls, resources: Resources, offered: Demand, remote_learner: bool = False) -> Placement:
         cpus = offered.get("CPU", 0)
         gpus = float(offered.get("GPU", 0) > 0) if resources.gpus == "auto" else resources.gpus
         if not is_joined() and resources.gpus == "auto" and not torch.cuda.is_available():
@@ -52,7 +52,7 @@ class Placement:
         )
 
     @classmethod
-    def here(cls, resources: Resources) -> "Placement":
+    def here(cls, resources: Resources) -> Placement:
         """Place an Algorithm that is being built in this process."""
         if group := ray.util.get_current_placement_group():  # A trial has what `for_trial` asked for.
             learner, *others = group.bundle_specs

@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/spa-ray demo $(ARGS)
 
+# By default the files with the fewest tests come last. They are the slowest, and would leave a core idle.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Clusters, 20 kills and the dashboard. It needs Chromium and Prometheus on the PATH.
 test-long: install

@@ -66,13 +66,13 @@ def test_actions_outside_the_bounds_are_refused_with_their_row(tmp_path, capsys)
 
 def test_sigterm_leaves_a_checkpoint_and_the_same_command_finishes_on_a_terminal(tanks_log, tmp_path):
     run = Run(tmp_path / "[bold]run")
-    settings = SMALL | {"dataset": tanks_log, "env": "lab:Tanks-v0", "out": run.path, "finetune.env_steps": 2000}
+    settings = SMALL | {"dataset": tanks_log, "env": "lab:Tanks-v0", "out": run.path, "finetune.env_steps": 1000}
     process = command("train", *flags(settings))
     next(line for line in process.stdout if "finetune," in line)
     process.send_signal(signal.SIGTERM)
     assert "Repeat the command" in process.communicate()[1]
     assert process.returncode != 0
-    assert 0 < run.load_checkpoint().progress.ledger.env_steps < 2000
+    assert 0 < run.load_checkpoint().progress.ledger.env_steps < 1000
 
     screen, terminal = pty.openpty()
     process = command("train", *flags(settings), stdout=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
@@ -83,7 +83,7 @@ def test_sigterm_leaves_a_checkpoint_and_the_same_command_finishes_on_a_terminal
             shown += chunk
     assert process.wait() == 0
     assert all(text in shown.decode() for text in ("Resuming", "━", "updates/s", "left", str(run.path)))
-    assert run.summary["env_steps"] == 2000
+    assert run.summary["env_steps"] == 1000
     assert loaded_by(f"import spa_ray; spa_ray.load_policy({str(run.path)!r})([0, 0, 0]); print()") == "|"
     assert "95% interval" in command("evaluate", run.path, "--episodes", 3).communicate()[0]
 

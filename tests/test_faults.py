@@ -59,7 +59,7 @@ def unbilled(run, tmp_path):
     return (tmp_path / "tally").stat().st_size - used
 
 
-@pytest.mark.parametrize("at", random.Random(0).sample(range(8, 36), 8))
+@pytest.mark.parametrize("at", [at if at % 7 == 0 else pytest.param(at, marks=pytest.mark.long) for at in range(8, 36)])
 def test_after_a_crash_no_job_that_came_back_is_paid_for_again(train, calm, monkeypatch, tmp_path, at):
     crash(monkeypatch, train, at, checkpoint={"every_seconds": 60 * (at % 2)})
     run = train()

@@ -98,7 +98,9 @@ class Cluster:
 
     def ray_job(self, verb, *arguments):
         command = [BIN / "ray", "job", verb, "--address", self.url, *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, env=self.env, cwd=self.folder).stdout
+        process = subprocess.run(command, capture_output=True, text=True, env=self.env, cwd=self.folder)
+        assert process.returncode == 0, process.stdout + process.stderr
+        return process.stdout
 
     def submit(self, *arguments):
         said = self.ray_job("submit", "--no-wait", "--runtime-env", ROOT / "cluster/runtime-env.yaml", "--", *arguments)

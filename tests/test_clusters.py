@@ -29,7 +29,7 @@ PLANNED = SMALL | {
 
 
 def job_flags(**changes):
-    return flags(PLANNED | {"dataset": "log.npz", "network.hidden": "[16,16]"} | changes)
+    return flags(PLANNED | {"dataset": "log.npz", "network.hidden": "[16]"} | changes)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,7 @@ class Gate:
         self.file.unlink()
 
 
+@pytest.mark.usefixtures("cluster")  # Another Ray on the machine must not get in the way.
 def test_a_job_outlives_its_learner_planner_worker_and_a_node(head, calm, tmp_path):
     gpu, spot = head.add_node(num_gpus=1), head.add_node()
     gate, run = Gate(tmp_path), Run(tmp_path / "spa-ray/runs/tanks")  # Not in the working directory, which Ray deletes.

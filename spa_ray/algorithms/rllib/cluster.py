@@ -7,12 +7,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants, worker
+from ray._private import parameter, ray_constants, worker
 from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 from ray.job_config import JobConfig
@@ -67,6 +68,8 @@ def start_head(dashboard: bool, **options: Any) -> Any:
         patch.dict(os.environ, for_ray_processes),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(Node, "start_api_server", _start_quiet_api_server if dashboard else lambda *_, **__: None),
+        # With Ray's one fixed port for the agent that starts jobs, only the first Ray on a machine could take any.
+        patch.object(parameter, "RayParams", partial(parameter.RayParams, dashboard_agent_listen_port=0)),
     ):
         head = ray.init("local", include_dashboard=dashboard, logging_level=logging.ERROR, **options)
     (raylet,) = worker._global_node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]

@@ -29,7 +29,7 @@ PLANNED = SMALL | {
 
 
 def job_flags(**changes):
-    return flags(PLANNED | {"dataset": "log.npz", "network.hidden": "[16]"} | changes)
+    return flags(PLANNED | {"dataset": "log.npz"} | changes)
 
 
 @pytest.fixture(scope="module")

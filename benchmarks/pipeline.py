@@ -19,8 +19,10 @@ from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.data.scaling import Scaling
 from spa_ray.envs.seat import Seat
 from spa_ray.envs.specs import Blueprint
-from spa_ray.planning.costs import Tariff
+from spa_ray.planning.costs import Tariff, l2
 from spa_ray.policy import Policy
+from spa_ray.settings.schema import Collect
+from spa_ray.workers.exploration import Exploration
 from spa_ray.workers.rollouts import Route
 
 
@@ -48,7 +50,9 @@ def one_worker(steps: int = 10_000) -> list[str]:
     actor = {name: p.numpy() for name, p in init_mlp([11, 256, 256, 3], torch.Generator().manual_seed(0)).items()}
     mean, deviation = np.zeros(11, np.float32), np.ones(11, np.float32)
     policy = Policy(actor, Scaling(mean, deviation, seat.world.action_bounds), seat.world.layout)
-    route = Route(policy, Tariff("l2", [0]), np.zeros(1), None, 1000, steps, steps, math.inf, 0.1, 1, seed=0)
+    route = Route(
+        policy, Tariff(l2, [0]), np.zeros(1), None, 1000, steps, steps, math.inf, Exploration(Collect()), seed=0
+    )
 
     def bare() -> None:
         rng, (observation, _) = np.random.default_rng(0), env.reset(seed=0)

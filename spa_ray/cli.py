@@ -15,12 +15,34 @@ _COMMANDS = {
     "inspect": "describe a dataset, and check it against its env as `train` would",
     "train": "pre-train on a dataset and fine-tune in its env; repeat the command to resume",
     "sweep": "train a grid of settings with several seeds on Tune, and compare them; repeat the command to resume",
+    "plan": "choose the starts that are most worth a budget, and write them as a plan with a picture",
+    "collect": "carry a plan out with the policy of a run, and write a Minari dataset",
     "evaluate": "run the policy of a run on new episodes",
     "export": "write the policy of a run as an ONNX file, with its scaling inside",
 }
-_TAKE_SETTINGS = ("demo", "inspect", "train", "sweep")
+_KEPT = dict.fromkeys(("demo", "train", "sweep"), "Repeat the command to resume from the last checkpoint.")
+_KEPT["collect"] = "The dataset keeps the rollouts that were finished."
+_TAKE_SETTINGS = ("demo", "inspect", "train", "sweep", "plan")
 _READS_DATA = ("env", "env_kwargs", "data")
-"""The settings, and groups of them, that the help of `inspect` shows."""
+_PLANS = (
+    "strategy",
+    "budget",
+    "cost",
+    "coordinates",
+    "step_cost",
+    "home",
+    "sensitive",
+    "forbidden",
+    "starts",
+    "uncertainty",
+    "candidates",
+    "rollout_steps",
+)
+_SHOWN = {
+    "inspect": _READS_DATA,
+    "plan": ("dataset", *_READS_DATA, "seed", "resources.workers", *(f"collect.{name}" for name in _PLANS)),
+}
+"""The settings, and groups of them, in the help of the commands that use only some."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Interrupted. Repeat the command to resume from the last checkpoint.", file=sys.stderr)
+        print(f"Interrupted. {_KEPT.get(arguments[0], '')}".strip(), file=sys.stderr)
         return 130
 
 
@@ -89,6 +111,25 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
             default=argparse.SUPPRESS,
             help="see --start.run",
         )
+    for name in ("train", "sweep", "plan"):
+        commands[name].add_argument(
+            "--candidates",
+            dest="collect.starts",
+            metavar="FILE",
+            action="append",
+            default=argparse.SUPPRESS,
+            help="see --collect.starts",
+        )
+    commands[
+        "plan"
+    ].usage = "%(prog)s --dataset DATASET --collect.budget X [--candidates FILE] [--out FILE] [--SETTING VALUE ...]"
+    commands["plan"].epilog = "The plan goes to --out, by default plan.json, and its picture beside it."
+    commands["plan"].add_argument(
+        "--margin",
+        type=float,
+        metavar="X",
+        help="set aside for each journey from a stop; default: how far the log moves in one rollout",
+    )
     commands["sweep"].usage = "%(prog)s --grid SETTING=A,B,... [--seeds N] [--config FILE] [--SETTING VALUE ...]"
     sweep = commands["sweep"].add_argument
     sweep("--grid", nargs="+", action="extend", default=[], metavar="SETTING=A,B", help="several give all combinations")
@@ -98,14 +139,17 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
     commands["inspect"].usage = "%(prog)s [DATASET ...] [--config FILE] [--env ID] [--data.SETTING VALUE ...]"
     commands["inspect"].add_argument("sources", nargs="*", metavar="DATASET", help="default: that of --config")
     commands["inspect"].add_argument("--dropped", metavar="FILE", help="list every dropped row in this CSV file")
-    for name in ("evaluate", "export"):
+    for name in ("collect", "evaluate", "export"):
         commands[name].add_argument("run", help="the run's folder")
+    for name in ("collect", "evaluate"):
+        commands[name].add_argument("--env", metavar="ID", help="default: the env of the run")
+    commands["collect"].add_argument("--plan", required=True, metavar="FILE", help="what `spa-ray plan` wrote")
+    commands["collect"].add_argument("--id", required=True, help="the new dataset's, such as lab/arm-extra-v0")
     commands["export"].add_argument("file", help="the ONNX file to write")
     evaluate = commands["evaluate"].add_argument
     evaluate("--episodes", type=int, metavar="N", help="default: as many as in training")
     evaluate("--baseline", metavar="MODULE:FUNCTION", help="a controller to compare with, on the same episodes")
     evaluate("--video", metavar="FILE", help="film the first episode, as .mp4 or .gif")
-    evaluate("--env", metavar="ID", help="default: the env of the run")
     if arguments and arguments[0] in _TAKE_SETTINGS:
         _add_settings(commands[arguments[0]], arguments)
     return parser
@@ -120,7 +164,7 @@ def _add_settings(parser: argparse.ArgumentParser, arguments: list[str]) -> None
     typed = (argument[2:].partition("=")[0] for argument in arguments if argument.startswith("--"))
     for name in dict.fromkeys([*FIELDS, *filter(is_setting, typed)]):
         text = argparse.SUPPRESS
-        if name in FIELDS and (command != "inspect" or name.partition(".")[0] in _READS_DATA):
+        if name in FIELDS and {name, name.partition(".")[0]} & {*_SHOWN.get(command, [name])}:
             text = meaning(name).replace("%", "%%") + ("" if command == "demo" else f" [{default(name)}]")
         group.add_argument(f"--{name}", metavar="X", action="append", default=argparse.SUPPRESS, help=text)
 

@@ -7,12 +7,13 @@ from rows import random_rows
 from spa_ray import UserError, fit_uncertainty, load_dataset
 from spa_ray.collection.candidates import FALL_STEPS, BufferStarts, thin
 from spa_ray.data.transitions import concatenate
+from spa_ray.planning.regions import Fence
 
 
 def test_neighbours_equal_a_brute_force_search_without_the_own_episode():
     rng = np.random.default_rng(0)
     parts = [random_rows(rng, rows, end_rate=0.01) for rows in (900, 3, 50, 1200, 20)]
-    estimator, data = fit_uncertainty(parts[0]), concatenate(parts)
+    estimator, data = fit_uncertainty(parts[0], "neighbours"), concatenate(parts)
     for part in parts[1:]:
         estimator.add(part)
     points = data.observations / parts[0].observations.std(axis=0)
@@ -27,7 +28,7 @@ def test_neighbours_equal_a_brute_force_search_without_the_own_episode():
 def test_a_region_stops_attracting_once_it_is_covered():
     rng = np.random.default_rng(0)
     log, new = random_rows(rng, 2000), random_rows(rng, 2000)
-    estimator, probes = fit_uncertainty(log), np.array([[0, 0, 0], [8, 8, 8]])
+    estimator, probes = fit_uncertainty(log, "neighbours"), np.array([[0, 0, 0], [8, 8, 8]])
     known, missing = estimator(probes)
     estimator.add(replace(new, observations=new.observations + 8))
     assert missing > 10 * known
@@ -58,7 +59,7 @@ def test_observations_of_another_width_are_refused(tanks_log):
 
 def test_buffer_starts_need_a_state_and_keep_away_from_terminations():
     rng, row = np.random.default_rng(0), np.arange(100)
-    starts = BufferStarts(log := random_rows(rng, 100))
+    starts = BufferStarts(log := random_rows(rng, 100), Fence([0], []))
     assert starts.draw(10, rng) is None
     starts.add(replace(log, terminals=row == 49, timeouts=row == 99, states=row[:, None]))
     drawn = starts.draw(1000, rng)

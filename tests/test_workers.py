@@ -13,8 +13,10 @@ from spa_ray.data.scaling import Scaling
 from spa_ray.envs.seat import Seat
 from spa_ray.envs.simulators import find_simulator
 from spa_ray.envs.specs import Blueprint, find_spec
-from spa_ray.planning.costs import Tariff
+from spa_ray.planning.costs import Tariff, l1
+from spa_ray.settings.schema import Collect
 from spa_ray.workers.episodes import Exam, success_rate
+from spa_ray.workers.exploration import Exploration
 from spa_ray.workers.rollouts import Route, Stop
 
 
@@ -26,12 +28,16 @@ def open_world(name):
     return open_seat(name).world
 
 
+def noisy(guide=None, **settings):
+    return Exploration(Collect(**settings), guide)
+
+
 def make_route(seat, **changes):
     world, size = seat.world, seat.world.layout.size
     policy = random_policy(
         Scaling(np.zeros(size, np.float32), np.ones(size, np.float32), world.action_bounds), world.layout
     )
-    route = Route(policy, Tariff("l1", [0, 1]), np.zeros(2), None, 20, 1000, 1000, math.inf, 0.3, 1, seed=0)
+    route = Route(policy, Tariff(l1, [0, 1]), np.zeros(2), None, 20, 1000, 1000, math.inf, noisy(noise=0.3), seed=0)
     return replace(route, **changes)
 
 
@@ -75,7 +81,7 @@ def test_a_wrapped_simulator_is_not_trusted():
 
 def test_maze_starts_lie_in_every_free_cell_and_no_wall(maze):
     cells = {tuple(maze.world.env.unwrapped.maze.cell_xy_to_rowcol(stop.position)) for stop in maze_stops(maze, 400)}
-    assert cells == set(map(tuple, np.argwhere(~maze.world.simulator.walls)))
+    assert cells == set(map(tuple, np.argwhere(~maze.world.simulator.maze.walls)))
 
 
 def test_a_route_starts_at_its_stops_and_is_fixed_by_its_seed(maze):
@@ -93,7 +99,7 @@ def test_a_route_starts_at_its_stops_and_is_fixed_by_its_seed(maze):
 def test_a_worker_pays_what_really_happened_and_never_more_than_its_allowance(
     maze, seed, allowance, step_cost, planned
 ):
-    stops, tariff = maze_stops(maze, 5, seed) if planned else None, Tariff("l1", [0, 1], step_cost)
+    stops, tariff = maze_stops(maze, 5, seed) if planned else None, Tariff(l1, [0, 1], step_cost)
     trip = make_route(maze, stops=stops, tariff=tariff, allowance=allowance, max_steps=90, seed=seed).run(maze)
     assert trip.cost <= allowance + 1e-12
     if rows := trip.rows:
@@ -113,7 +119,7 @@ def test_under_reset_episodes_run_whole():
 
 
 def test_noise_is_held(maze):
-    route = make_route(maze, max_steps=20, noise=0.1, noise_hold=5)
+    route = make_route(maze, max_steps=20, exploration=noisy(noise=0.1, noise_hold=5))
     still = random_policy(route.policy.scaling, maze.world.layout, gain=0)
     actions = replace(route, policy=still).run(maze).rows.actions
     assert np.flatnonzero(np.diff(actions[:, 0])).tolist() == [4, 9, 14]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from spa_ray.algorithms import iql
 from spa_ray.algorithms.compiling import InPlace, Step
 from spa_ray.algorithms.cuda_graphs import Replayed
 from spa_ray.algorithms.losses import spa_actor_loss
@@ -39,7 +40,10 @@ class Updates:
         def bind(step: Step) -> InPlace:
             return InPlace(lambda s, rows, x: step(recipe, s, Batch.of(rows, size), x), state, schedule.compiled)
 
-        self._critic, self._actor, self._delay = bind(critic_step), bind(actor_step), schedule.policy_delay
+        if recipe.method == "iql":
+            self._critic, self._actor, self._delay = bind(iql.critic_step), bind(iql.actor_step), 1
+        else:
+            self._critic, self._actor, self._delay = bind(critic_step), bind(actor_step), schedule.policy_delay
         self._graphs: dict[int, Callable[..., Tensor]] = {}
 
     def run(self, done: int, batches: Tensor, noises: Tensor, eta: Tensor) -> Tensor:
@@ -67,15 +71,18 @@ class Updates:
 
 
 class Trainer:
-    """Changes `state` in place. Each call takes a seed, so the state is all that has to be stored."""
+    """Changes `state` in place. Each call takes a seed, so the state is all that has to be stored.
+
+    The method of `recipe` is the one that pre-trains.
+    """
 
     def __init__(self, state: State, buffer: ReplayBuffer, recipe: Recipe, schedule: Schedule) -> None:
         self.state, self.buffer, self.recipe, self.schedule = state, buffer, recipe, schedule
         self._updates: dict[Recipe, Updates] = {}
 
     def pretrain(self, updates: int, seed: int) -> dict[str, float]:
-        """Run TD3+BC on the log, and return the means of the updates' stats."""
-        recipe = replace(self.recipe, method="td3bc", offline_rows=self.schedule.batch_size, actor_loss=spa_actor_loss)
+        """Train on the log alone, and return the means of the updates' stats."""
+        recipe = replace(self.recipe, offline_rows=self.schedule.batch_size, actor_loss=spa_actor_loss)
         return self._train(recipe, updates, 1.0, seed)
 
     def finetune(self, method: Method, updates: int, eta: float, seed: int) -> dict[str, float]:
@@ -89,7 +96,8 @@ class Trainer:
         state, size = self.state, self.buffer.observation_size
         assign(state.offline_actor, state.actor.params)
         assign(state.best_actor, state.actor.params)
-        assign(state.value.params, value_from_critic(state.critics[0].params, size))
+        if self.recipe.method != "iql":  # Only IQL trains V offline.
+            assign(state.value.params, value_from_critic(state.critics[0].params, size))
 
         def fit(state: State, rows: Tensor) -> tuple[State, Stats]:
             batch = Batch.of(rows, size)

@@ -14,7 +14,7 @@ from spa_ray.algorithms.networks import Params, act, q_value, state_value
 from spa_ray.algorithms.state import State
 from spa_ray.data.buffer import Batch
 
-Method = Literal["spa", "td3bc", "td3"]
+Method = Literal["spa", "td3bc", "td3", "iql"]
 Stats = dict[str, Tensor]
 ActorLoss = Callable[..., Tensor | tuple[Tensor, dict[str, Any]]]
 """A function with the arguments of `losses.spa_actor_loss`. It may return metrics beside the loss."""
@@ -32,6 +32,8 @@ class Recipe:
     tau: float = 0.005
     target_noise: float = 0.2
     target_noise_clip: float = 0.5
+    expectile: float = 0.7
+    beta: float = 3.0
     precision: torch.dtype | None = None
     actor_loss: ActorLoss = losses.spa_actor_loss
 
@@ -42,6 +44,15 @@ def critic_step(recipe: Recipe, state: State, batch: Batch, noise: Tensor) -> tu
     next_action = losses.smooth_action(next_action, recipe.target_noise * noise, recipe.target_noise_clip)
     next_q = [q_value(c, batch.next_observations, next_action, recipe.precision) for c in state.target_critics]
     target = losses.td_target(batch.returns, batch.discounts, torch.stack(next_q))
+    state, stats, q = fit_critics(recipe, state, batch, target)
+    if recipe.method == "spa":
+        state, value_stats = value_step(recipe, state, batch.observations, q)
+        stats |= value_stats
+    return state, stats
+
+
+def fit_critics(recipe: Recipe, state: State, batch: Batch, target: Tensor) -> tuple[State, Stats, Tensor]:
+    """Take one step toward `target`. Also return the first critic's values, from before it."""
 
     def loss(critics: list[Params]) -> tuple[Tensor, Tensor]:
         q = torch.stack([q_value(c, batch.observations, batch.actions, recipe.precision) for c in critics])
@@ -49,11 +60,7 @@ def critic_step(recipe: Recipe, state: State, batch: Batch, noise: Tensor) -> tu
 
     gradients, (error, q) = grad_and_value(loss, has_aux=True)([critic.params for critic in state.critics])
     critics = [adam(c, g, recipe.learning_rate) for c, g in zip(state.critics, gradients, strict=True)]
-    state, stats = state._replace(critics=critics, updates=state.updates + 1), {"critic_loss": error, "q": q.mean()}
-    if recipe.method == "spa":
-        state, value_stats = value_step(recipe, state, batch.observations, q)
-        stats |= value_stats
-    return state, stats
+    return state._replace(critics=critics, updates=state.updates + 1), {"critic_loss": error, "q": q.mean()}, q
 
 
 def value_step(recipe: Recipe, state: State, observations: Tensor, q: Tensor) -> tuple[State, Stats]:
@@ -95,21 +102,29 @@ def actor_step(recipe: Recipe, state: State, batch: Batch, eta: Tensor) -> tuple
         q = q_value(state.critics[0].params, batch.observations, action, q_precision)
         constrained = constrained_rows(recipe, state, batch.observations, q.detach())
         error, metrics = loss_and_metrics(recipe.actor_loss, q, action, batch.actions, constrained, recipe.alpha, eta)
-        offline, online = constrained[: recipe.offline_rows], constrained[recipe.offline_rows :]
-        return error, {
-            "actor_loss": error,
-            "constrained_offline": offline.sum() / max(len(offline), 1),
-            "constrained_online": online.sum() / max(len(online), 1),
-            **metrics,
-        }
+        return error, {"actor_loss": error, **constrained_shares(recipe, constrained), **metrics}
+
+    gradients, stats = grad(loss, has_aux=True)(state.actor.params)
+    return move_actor(recipe, state, gradients), stats
+
+
+def constrained_shares(recipe: Recipe, constrained: Tensor) -> Stats:
+    offline, online = constrained[: recipe.offline_rows], constrained[recipe.offline_rows :]
+    return {
+        "constrained_offline": offline.sum() / max(len(offline), 1),
+        "constrained_online": online.sum() / max(len(online), 1),
+    }
+
+
+def move_actor(recipe: Recipe, state: State, gradients: Params) -> State:
+    """Take one step with the actor, and let the target networks follow the trained ones."""
 
     def follow(target: Params, network: Trained) -> Params:
         return {name: t + recipe.tau * (network.params[name] - t) for name, t in target.items()}
 
-    gradients, stats = grad(loss, has_aux=True)(state.actor.params)
     actor = adam(state.actor, gradients, recipe.learning_rate)
     return state._replace(
         actor=actor,
         target_actor=follow(state.target_actor, actor),
         target_critics=[follow(t, c) for t, c in zip(state.target_critics, state.critics, strict=True)],
-    ), stats
+    )

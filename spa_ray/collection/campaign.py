@@ -53,6 +53,8 @@ class Campaign:
         )
         if self.limits and self.progress.episodes:
             self.limits = Limits(self.settings, self.progress.episodes, self.limits.episode_steps)
+        if task.site and self.limits and not self.progress.rounds:
+            self.limits.check_first_rollout(self.outlook, task.site.least_fare)
 
     @property
     def pretraining_left(self) -> int:
@@ -91,9 +93,9 @@ class Campaign:
     def fieldwork(self, policy: Policy, best: Policy, workers: int) -> Fieldwork:
         """Order the next round's collection and evaluation, given the current and the best policy."""
         progress, settings, due = self.progress, self.settings, self._due_evaluation()
-        order = None
+        draw_up = None
         if self.dispatcher and self.steps_left:
-            order = self.dispatcher.order(progress.rounds, workers, self.outlook)
+            draw_up = partial(self.dispatcher.order, progress.rounds, workers, self.outlook)
         exam = None
         if due == "final":
             exam = self._exam(best, "final", progress.updates)
@@ -101,7 +103,7 @@ class Campaign:
             exam = self._exam(policy, "evaluation")
         return Fieldwork(
             dispatcher=self.dispatcher,
-            order=order,
+            draw_up=draw_up,
             policy=policy,
             exam=exam,
             is_final=due == "final",

@@ -22,6 +22,8 @@ class Checkpoint:
     data_fingerprint: str
     loss_behaviour: list[float]
     """What the user's actor loss did on fixed inputs; empty without one."""
+    ground_fingerprint: str
+    """Of the user's cost and candidates; empty without them."""
     iteration: int
     progress: Progress
     stats: dict[str, float]
@@ -44,6 +46,7 @@ class Checkpoint:
             "settings": self.settings.model_dump(mode="json"),
             "data_fingerprint": self.data_fingerprint,
             "loss_behaviour": self.loss_behaviour,
+            "ground_fingerprint": self.ground_fingerprint,
             "iteration": self.iteration,
             "progress": asdict(self.progress),
             "stats": self.stats,
@@ -72,6 +75,7 @@ class Checkpoint:
             settings=make_settings(facts["settings"]),
             data_fingerprint=facts["data_fingerprint"],
             loss_behaviour=facts["loss_behaviour"],
+            ground_fingerprint=facts.get("ground_fingerprint", ""),
             iteration=facts["iteration"],
             progress=TypeAdapter(Progress).validate_python(facts["progress"]),
             stats=facts["stats"],

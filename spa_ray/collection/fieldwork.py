@@ -1,7 +1,8 @@
 """The part of a round that happens away from the learner: plan, collect, evaluate."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 from spa_ray.collection.dispatcher import Dispatcher, Order
@@ -35,7 +36,8 @@ class Fieldwork:
     """Changes nothing in the run, so that it can go on beside the updates."""
 
     dispatcher: Dispatcher | None
-    order: Order | None
+    draw_up: Callable[[], Order] | None
+    """Scores the candidates. None means that nothing is to be collected."""
     policy: Policy
     exam: Exam | None
     is_final: bool
@@ -45,13 +47,24 @@ class Fieldwork:
     seed: int
     retry: bool
 
+    @cached_property
+    def order(self) -> Order | None:
+        return self.draw_up() if self.draw_up else None
+
+    def prepare(self, watch: Stopwatch) -> None:
+        """Do first what cannot go on beside the updates."""
+        if self.dispatcher and self.draw_up and self.dispatcher.scores_with_torch:
+            with watch("scoring"):
+                self.order  # noqa: B018 - it is kept
+
     def carry_out(self, crew: Crew, watch: Stopwatch, page: Page | None = None) -> list[Outcome]:
         routes, exams = [], self.exam.split(self.workers) if self.exam else []
-        if self.dispatcher and self.order:
-            problem = self.order.problem
+        with watch("scoring"):
+            order = self.order
+        if self.dispatcher and order:
             with watch("planning"):
-                plan = crew.solve(problem, self.strategy, PLANNING_WORK, self.seed) if problem else None
-            routes = self.dispatcher.routes(self.order, plan, self.policy)
+                plan = crew.solve(order.problem, self.strategy, PLANNING_WORK, self.seed) if order.problem else None
+            routes = self.dispatcher.routes(order, plan, self.policy)
         send: Send = partial(crew.send, retry=self.retry)
         abandoned: list[Outcome] = []
         if page:

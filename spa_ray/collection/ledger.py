@@ -91,6 +91,18 @@ class Limits:
         budget = max(self._budget * (1 - ROUNDING) - ledger.cost_spent - held, 0)
         return Outlook(steps, budget, evaluations, "env_steps" if steps == wanted else "max_env_steps")
 
+    def check_first_rollout(self, outlook: Outlook, fare: float) -> None:
+        """Refuse a budget that does not pay for the cheapest journey and one rollout's steps."""
+        collect = self.settings.collect
+        steps = min(collect.rollout_steps, self.episode_steps, outlook.steps)
+        if steps and not (least := fare + steps * collect.step_cost) * (1 - 2 * ROUNDING) <= outlook.budget:
+            left = f", of which evaluation leaves {outlook.budget:,.6g}" * bool(self.eval_step_cost)
+            raise UserError(
+                f"collect.budget is {collect.budget:,.6g}{left}, but one rollout costs at least {least:,.6g}: "
+                f"{fare:,.6g} to reach a start, and {steps:,} steps at {collect.step_cost:g}. "
+                "Raise the budget, or lower collect.rollout_steps."
+            )
+
     @property
     def _cap(self) -> float:
         return math.inf if self.settings.max_env_steps is None else self.settings.max_env_steps

@@ -20,7 +20,7 @@ from spa_ray.storage import fetch
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet")
 _FOR_TABLES = ("observations", "actions", "reward", "time", "episode", "terminal", "max_gap", "time_format", "decimal")
-_MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
+MINARI_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
 
 
 def load_dataset(source: Any, *, states: bool = True, **settings: Any) -> Transitions:
@@ -97,7 +97,7 @@ def _minari_folder(path: Path, name: str) -> Path:
     for folder in (path / "data", path):
         if (folder / "metadata.json").is_file():
             return folder
-    if _MINARI_ID.fullmatch(name):
+    if MINARI_ID.fullmatch(name):
         from spa_ray.data.readers.minari_ids import find_or_download
 
         return find_or_download(name)

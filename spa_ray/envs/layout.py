@@ -86,12 +86,12 @@ class Layout:
             columns.append(array if len(shape) == 1 else array.reshape(*batch, math.prod(shape)))
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=-1)
 
-    def unflatten(self, row: np.ndarray) -> Any:
-        """Undo `flatten`, for one observation."""
+    def unflatten(self, rows: np.ndarray) -> Any:
+        """Undo `flatten`."""
         if not self.is_dict:
-            return row.reshape(self.parts[0].shape)
+            return rows.reshape(rows.shape[:-1] + self.parts[0].shape)
         observation: dict[str, Any] = {}
         for keys, shape in self.parts:
             home = reduce(lambda inner, key: inner.setdefault(key, {}), keys[:-1], observation)
-            home[keys[-1]] = row[self.columns(*keys)].reshape(shape)
+            home[keys[-1]] = rows[..., self.columns(*keys)].reshape(rows.shape[:-1] + shape)
         return observation

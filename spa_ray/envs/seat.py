@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from spa_ray.envs.layout import Layout
 from spa_ray.envs.specs import Blueprint
@@ -43,6 +44,12 @@ class Seat:
     def steps(self) -> int:
         """Every step that was asked of this seat's envs."""
         return self._closed_steps + (self._world.steps if self._world else 0)
+
+    def forbid(self, fence: Callable[[Any], Any]) -> None:
+        """Keep episodes from starting in more places, in the env that is there and in any that replaces it."""
+        self.blueprint = replace(self.blueprint, fences=(*self.blueprint.fences, fence))
+        if self._world:
+            self._world.fences = self.blueprint.fences
 
     def watched(self, expendable: bool = False) -> AbstractContextManager[None]:
         """Begin a job, in which a hang is a failure like any other. An `expendable` process ends if that fails."""

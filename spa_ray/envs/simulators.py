@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
 from spa_ray.envs.layout import Layout
+from spa_ray.envs.mazes import Maze
 from spa_ray.errors import UserError
 
 _UNOBSERVED = {"AntEnv": 2, "HalfCheetahEnv": 1, "HopperEnv": 1, "HumanoidEnv": 2, "SwimmerEnv": 2, "Walker2dEnv": 1}
@@ -17,6 +18,8 @@ _PROTOCOL = ("get_simulator_state", "set_simulator_state")
 
 class Simulator:
     """An env that offers its state through the protocol. Subclasses do the same for envs that do not."""
+
+    maze: Maze | None = None
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -100,8 +103,17 @@ class Locomotion(Mujoco):
         return None if (np.abs(state[self.model.nq :]) == 10).any() else state  # That velocity is clipped.
 
 
-class PointMaze(Mujoco):
-    """The goal is state too, and comes last."""
+class InMaze(Mujoco):
+    """A body in one of Gymnasium-Robotics' mazes. The goal is state too, and comes last."""
+
+    maze: Maze
+    leeway: float
+    """How far from a cell's centre the body may start and touch no wall, as a share of the cell."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        walls = np.array([[cell == 1 for cell in row] for row in env.maze.maze_map])
+        self.maze = Maze(walls, env.maze.maze_size_scaling)
 
     def get_state(self) -> np.ndarray:
         return np.concatenate([*self._parts, self.env.goal])
@@ -111,32 +123,40 @@ class PointMaze(Mujoco):
         self.env.update_target_site_pos()
         return super().set_state(state[:-2])
 
+    @property
+    def offers_starts(self) -> bool:
+        return True
+
+    def sample_state(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw a state from `reset`, and move the body to anywhere in a free cell."""
+        self.env.reset(seed=int(rng.integers(2**31)))
+        state, cell = self.get_state(), rng.choice(np.argwhere(~self.maze.walls))
+        state[:2] = self.maze.centre(cell) + self.maze.cell_size * rng.uniform(-self.leeway, self.leeway, 2)
+        return state
+
+    def position_columns(self, layout: Layout) -> list[int]:
+        return layout.columns("achieved_goal")
+
+
+class PointMaze(InMaze):
+    leeway = 0.35
+
     def _observe(self) -> Any:
         return self.env._get_obs(np.concatenate([self.data.qpos, self.data.qvel]))
 
     def state_from(self, observation: Any) -> np.ndarray:
         return np.concatenate([observation["observation"], observation["desired_goal"]], dtype=np.float64)
 
-    @property
-    def offers_starts(self) -> bool:
-        return True
 
-    def sample_state(self, rng: np.random.Generator) -> np.ndarray:
-        """Draw a state at rest in a free cell, clear of the walls, with a goal from `reset`."""
-        self.env.reset(seed=int(rng.integers(2**31)))
-        free = np.argwhere(~self.walls)
-        state = np.zeros_like(self.get_state())
-        state[:2] = self.env.maze.cell_rowcol_to_xy(rng.choice(free)) + rng.uniform(-0.35, 0.35, 2)
-        state[-2:] = self.env.goal
-        return state
+class AntMaze(InMaze):
+    leeway = 0.2
 
-    def position_columns(self, layout: Layout) -> list[int]:
-        return layout.columns("achieved_goal")
+    def _observe(self) -> Any:
+        return self.env._get_obs(self.env.ant_env._get_obs())
 
-    @property
-    def walls(self) -> np.ndarray:
-        """Which cells are walls, row by row from the top. A cell is 1 wide and the maze is centred on 0."""
-        return np.array([[cell == 1 for cell in row] for row in self.env.maze.maze_map])
+    def state_from(self, observation: Any) -> np.ndarray:
+        body = observation["observation"][: self.model.nq + self.model.nv - 2]  # Contact forces may follow.
+        return np.concatenate([observation["achieved_goal"], body, observation["desired_goal"]], dtype=np.float64)
 
 
 def find_simulator(env: gym.Env) -> Simulator | None:
@@ -152,6 +172,8 @@ def find_simulator(env: gym.Env) -> Simulator | None:
         return Pendulum(env)
     if kind.__module__ == "gymnasium_robotics.envs.maze.point_maze":
         return PointMaze(env)
+    if kind.__module__.startswith("gymnasium_robotics.envs.maze.ant_maze"):
+        return AntMaze(env)
     if kind.__module__.startswith("gymnasium.envs.mujoco.") and kind.__name__ in _UNOBSERVED:
         return Locomotion(env)
     return None

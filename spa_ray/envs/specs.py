@@ -24,6 +24,8 @@ class Blueprint:
     spec: EnvSpec
     kwargs: dict[str, Any]
     episode_steps: int
+    fences: tuple[Callable[[Any], Any], ...] = ()
+    """Each tells from a flat observation whether no episode may start there."""
 
     @classmethod
     def of(cls, spec: EnvSpec, kwargs: dict[str, Any], episode_steps: int | None) -> Blueprint:

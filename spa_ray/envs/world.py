@@ -11,17 +11,19 @@ from spa_ray.envs.layout import Layout
 from spa_ray.envs.simulators import find_simulator
 from spa_ray.envs.spaces import action_bounds, layout_of
 from spa_ray.envs.specs import Blueprint
-from spa_ray.errors import EnvError
+from spa_ray.errors import EnvError, UserError
 from spa_ray.plugins import describe
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+RESETS = 1000
+"""How often `reset` may land in a forbidden region, in a row."""
 
 
 class World:
     """Builds the env, and flattens its observations by `layout` or else in the env's own order."""
 
     def __init__(self, blueprint: Blueprint, layout: Layout | None = None) -> None:
-        self.name = blueprint.spec.id
+        self.name, self.fences = blueprint.spec.id, blueprint.fences
         self.env = blueprint.build()
         self.steps = self.calls = 0
         self.observation: Any = None
@@ -35,9 +37,18 @@ class World:
             raise
 
     def reset(self, seed: int, state: np.ndarray | None = None) -> np.ndarray:
-        """Begin an episode, at `state` if one is given."""
-        row = self.ask(lambda: self._row(self.env.reset(seed=seed)[0]))
-        return row if state is None else self.restore(state)
+        """Begin an episode, at `state` if one is given, and otherwise at the env's first start that is allowed."""
+        for _ in range(RESETS):
+            row = self.ask(self._reset, seed)
+            if state is not None:
+                return self.restore(state)
+            if not self.is_forbidden(row):
+                return row
+            seed = int(np.random.default_rng(seed).integers(2**31))
+        raise UserError(f"{self.name} started inside collect.forbidden {RESETS:,} times in a row. Shrink the regions.")
+
+    def is_forbidden(self, row: np.ndarray) -> bool:
+        return any(fence(row) for fence in self.fences)
 
     def restore(self, state: np.ndarray) -> np.ndarray:
         simulator = self.simulator
@@ -80,6 +91,9 @@ class World:
 
     def close(self) -> None:
         self.env.close()
+
+    def _reset(self, seed: int) -> np.ndarray:
+        return self._row(self.env.reset(seed=seed)[0])
 
     def _step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         observation, given, terminated, truncated, info = self.env.step(action)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from spa_ray.collection.harvest import Harvest
@@ -12,6 +11,7 @@ from spa_ray.data.transitions import Transitions, concatenate
 from spa_ray.envs.simulators import PointMaze
 from spa_ray.envs.world import World
 from spa_ray.policy import Policy
+from spa_ray.reports.routes import draw_walls
 from spa_ray.settings import Settings
 from spa_ray.uncertainty import fit_uncertainty
 
@@ -23,8 +23,8 @@ ROUTE_ROUNDS = 4
 def draw_maze_run(
     world: World, log: Transitions, harvests: list[Harvest], policy: Policy, settings: Settings, summary: dict[str, Any]
 ) -> Figure:
-    maze, xy = world.simulator, world.layout.columns("achieved_goal")
-    assert isinstance(maze, PointMaze)
+    simulator, xy = world.simulator, world.layout.columns("achieved_goal")
+    assert isinstance(simulator, PointMaze)
     figure = Figure(figsize=(11, 8.8), layout="constrained")
     logged, uncertain, routes, paths = panels = figure.subplots(2, 2).ravel()
 
@@ -49,7 +49,9 @@ def draw_maze_run(
         paths.plot(*path[0], "o", color="#15803d")
 
     for panel in panels:
-        _draw_walls(panel, maze)
+        draw_walls(panel, simulator.maze)
+        panel.plot(*simulator.env.goal, "*", color="gold", markeredgecolor="black", markersize=16)
+        panel.set_axis_off()
     return figure
 
 
@@ -76,11 +78,3 @@ def _follow(world: World, policy: Policy, seed: int) -> np.ndarray:
         observations.append(observation)
         over = terminated or truncated
     return np.stack(observations)
-
-
-def _draw_walls(panel: Axes, maze: PointMaze) -> None:
-    height, width = maze.walls.shape
-    extent = (-width / 2, width / 2, -height / 2, height / 2)
-    panel.imshow(maze.walls, cmap=ListedColormap(["white", "#cbd5e1"]), extent=extent, zorder=0)
-    panel.plot(*maze.env.goal, "*", color="gold", markeredgecolor="black", markersize=16)
-    panel.set_axis_off()

@@ -27,4 +27,6 @@ def gather(config: str | os.PathLike[str] | None, settings: dict[str, Any]) -> t
     sources = list(dataset) if isinstance(dataset, list | tuple) else [dataset]
     is_named = all(isinstance(source, str | os.PathLike | None) for source in sources)
     given["dataset"] = anchor(sources if isinstance(dataset, tuple) else dataset, Path()) if is_named else None
+    if "collect.starts" in given:
+        given["collect.starts"] = anchor(given["collect.starts"], Path())
     return given, None if is_named else dataset, find_spec(env) if callable(env) else None

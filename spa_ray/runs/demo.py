@@ -8,10 +8,10 @@ from typing import Any
 
 from spa_ray.data.loading import load_dataset
 from spa_ray.envs.simulators import PointMaze
-from spa_ray.runs.demo_data import make_demo_dataset
 from spa_ray.runs.display import Display
 from spa_ray.runs.evaluation import open_seat
 from spa_ray.runs.folder import Run
+from spa_ray.runs.maze_logs import DEMO_LOG
 from spa_ray.runs.training import train
 from spa_ray.settings import flatten, make_settings, read_settings_file
 
@@ -28,7 +28,7 @@ def demo(config: str | os.PathLike[str] | None = None, *, dry_run: bool = False,
             if not given["dataset"].exists():
                 display.say("Logging a controller in PointMaze large, with the goal's corner left out ...")
                 given["dataset"] = Path(scratch) / "dataset" if dry_run else given["dataset"]
-                make_demo_dataset(given["dataset"], seed)
+                DEMO_LOG.write(given["dataset"], seed)
         run = train(dry_run=dry_run, **given)
     if not dry_run:
         _draw(run, given["dataset"], display)

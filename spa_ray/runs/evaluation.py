@@ -18,6 +18,7 @@ from spa_ray.envs.spaces import layout_of
 from spa_ray.envs.specs import Blueprint, check_stored_spec, find_spec
 from spa_ray.envs.world import World
 from spa_ray.errors import UserError
+from spa_ray.planning.regions import Fence
 from spa_ray.plugins import describe, load_function
 from spa_ray.policy import Policy
 from spa_ray.reports.statistics import interval
@@ -50,7 +51,7 @@ def evaluate(
     file = check_video_file(video) if video else None
     seeds = [derive_seed(settings.seed, "evaluate", i) for i in range(count)]
     with closing(open_seat(run, env, filmed=bool(file))) as seat:
-        _check_fit(seat.insist(lambda world: world), policy)
+        fit_seat(seat, policy)
         theirs = [seat.insist(partial(_play_baseline, baseline=rival, seed=seed)) for seed in seeds if rival]
         ours = [seat.insist(partial(film, controller=policy, seed=seeds[0], path=file))] if file else []
         ours += [seat.insist(partial(play, controller=policy, seed=seed)) for seed in seeds[len(ours) :]]
@@ -79,10 +80,16 @@ def open_seat(run: Run, env: Named | None = None, filmed: bool = False) -> Seat:
         raise UserError(f"{run.path} was trained without an env, or in one that has no name. Give one with `--env`.")
     if filmed:
         blueprint = Blueprint(blueprint.spec, blueprint.kwargs | {"render_mode": "rgb_array"}, blueprint.episode_steps)
-    return Seat(blueprint, None, settings.resources.env_timeout, settings.resources.env_rebuilds)
+    seat = Seat(blueprint, None, settings.resources.env_timeout, settings.resources.env_rebuilds)
+    if settings.collect.forbidden:
+        seat.forbid(Fence(record["coordinates"], settings.collect.forbidden))
+    return seat
 
 
-def _check_fit(world: World, policy: Policy) -> None:
+def fit_seat(seat: Seat, policy: Policy) -> None:
+    """Check that the env suits the policy, and have it lay its rows out as the policy does."""
+    world = seat.insist(lambda world: world)
+
     def spaces(layout: Layout, bounds: np.ndarray) -> str:
         return f"observes {layout} and acts in {bounds.shape[1:]}"
 
@@ -92,6 +99,7 @@ def _check_fit(world: World, policy: Policy) -> None:
             f"The policy {spaces(policy.layout, bounds)}, but {world.name} {spaces(own, world.action_bounds)}. "
             "Give the env that it was trained for."
         )
+    seat.layout = world.layout = policy.layout
 
 
 def _play_baseline(world: World, baseline: Callable[..., Any], seed: int) -> Episode:

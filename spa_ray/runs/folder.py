@@ -93,6 +93,9 @@ class Run(Home):
             "dataset": {"name": task.data.origin.name, "rows": len(task.data), "fingerprint": task.fingerprint},
             "dataset_env": spec and json.loads(spec.to_json()),
             "episode_steps": task.site and task.site.blueprint.episode_steps,
+            "coordinates": task.site.ground.tariff.coordinates
+            if task.site
+            else settings.collect.coordinates or [*range(task.layout.size)],
             "references": task.references and task.references._asdict(),
         }
         write_json(self.path / RECORD, record)

@@ -9,11 +9,11 @@ import numpy as np
 
 from spa_ray.data.origin import Origin
 from spa_ray.data.scaling import extremes
-from spa_ray.envs.layout import Layout
 from spa_ray.errors import UserError
 from spa_ray.runs.arguments import gather
 from spa_ray.settings import make_settings
 from spa_ray.task.findings import Findings
+from spa_ray.task.ground import layout_of_log
 from spa_ray.task.preparing import references_for
 
 File = str | os.PathLike[str]
@@ -46,7 +46,7 @@ def describe(findings: Findings) -> dict[str, list[str]]:
     terminal = int(data.terminals[ends].sum())
     references = site and references_for(data, site.blueprint.spec)
     score = f"; score {references.score(returns.mean()):.1f}, by {references.source}" if references else ""
-    layout = site.layout if site else origin.layout or Layout.flat(data.observations.shape[1])
+    layout = site.layout if site else layout_of_log(data)
     names = origin.observation_names or layout.names
     parts = ", ".join(origin.observation_names) or str(layout) * layout.is_dict
     constant = [name for name, low, high in zip(names, *extremes(data.observations), strict=True) if low == high]

@@ -20,6 +20,8 @@ from spa_ray.task import Task, prepare
 
 _IN_THE_NETWORKS = ("pretrain.", "network.", "learner.gamma", "learner.reward_scale")
 """The settings that trained networks stand for, so that a run which starts from them takes these too."""
+_KEPT_UNLESS_GIVEN = ("collect.uncertainty",)
+"""The settings whose default a stored run may not share."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def complete(given: Values, has_data: bool, run: Run | None = None) -> Settings:
         return make_settings(stored, {name: value for name, value in given.items() if name != "dataset"})
     if wanted.start.run:
         return make_settings({name: v for name, v in stored.items() if name.startswith(_IN_THE_NETWORKS)}, given)
-    return wanted
+    return make_settings({name: stored[name] for name in _KEPT_UNLESS_GIVEN if name in stored}, given)
 
 
 def _inherit(origin: Run, task: Task) -> Checkpoint:
@@ -109,6 +111,13 @@ def _continuing(task: Task, checkpoint: Checkpoint, run: Run) -> Task:
         faults.insert(0, f"the dataset, {task.data.origin.name}, holds other rows than it did")
     if task.loss and not faults and not task.loss.behaves_like(checkpoint.loss_behaviour):
         faults.append(f"{settings.finetune.actor_loss} computes another loss than it did")
+    if (
+        task.site
+        and not faults
+        and checkpoint.settings.finetune.env_steps
+        and task.site.ground.fingerprint != checkpoint.ground_fingerprint
+    ):
+        faults.append("collect.cost gives other costs than it did, or collect.starts other candidates")
     if faults:
         raise UserError(
             f"{run} holds a different run:{listed(faults)}\nUndo that to resume it, or choose another `out`."

@@ -6,8 +6,8 @@ from typing import Literal
 from spa_ray.settings.schema import Settings
 from spa_ray.settings.sources import flatten
 
-# The dataset may move: a run knows its data by content.
-_OPERATIONAL = {"dataset", "data.replay_rows", "out", "checkpoint", "resources"}
+# The dataset and the candidates may move: a run knows them by content.
+_OPERATIONAL = {"dataset", "collect.starts", "data.replay_rows", "out", "checkpoint", "resources"}
 _EXTENDABLE = {"pretrain.updates", "finetune.env_steps", "collect.budget", "max_env_steps"}
 _AFTER_PRETRAINING = {"finetune", "collect", "evaluation", "replay.offline_share", "max_env_steps"}
 

@@ -19,8 +19,8 @@ A setting has one name in the file, on the command line and in Python. Flags ove
 | A flag | `--finetune.eta 0.5`, `--network.hidden "[64, 64]"`, `--collect.budget null`, `--env_kwargs.speed 2` |
 | Python | `spa_ray.train(..., finetune={"eta": 0.5})`, `SPAConfig().settings(finetune={"eta": 0.5})` |
 
-In a file, `out` and `start.run` are relative to the file, and so is a `dataset` that exists beside it. Counts
-may be written as `1e6`. An unknown or repeated name is an error.
+In a file, `out` and `start.run` are relative to the file, and so is a `dataset` or `collect.starts` that
+exists beside it. Counts may be written as `1e6`. An unknown or repeated name is an error.
 
 When a run [resumes](runs.md), an *operational* setting may change, an
 *extendable* one may grow, and the rest must stay.

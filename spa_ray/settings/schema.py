@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.fields import FieldInfo
 
 from spa_ray.plugins import name_of
@@ -26,6 +26,12 @@ def _name(value: Any) -> Any:
     return name_of(value) if callable(value) else value
 
 
+def _cost(value: str) -> str:
+    if value not in ("l1", "l2", "maze") and ":" not in value:
+        raise ValueError("expected l1, l2, maze or a `module:function`")
+    return value
+
+
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Size = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Amount = Annotated[float, Field(ge=0), BeforeValidator(_number)]
@@ -34,6 +40,8 @@ Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: str(v) if isinstance(v, os.PathLike) else v)]
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), BeforeValidator(_name)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Cost = Annotated[Name, AfterValidator(_cost)]
+Position = Annotated[list[Annotated[float, BeforeValidator(_number)]], Field(min_length=1)]
 
 
 class Section(BaseModel):
@@ -79,15 +87,15 @@ class Start(Section):
 
 
 class Pretrain(Section):
-    method: Literal["td3bc"] = "td3bc"
+    method: Literal["td3bc", "iql"] = "td3bc"
     """The offline method."""
     updates: Count = 1_000_000
     """Updates on the log alone. They can grow until fine-tuning has begun."""
 
 
 class Finetune(Section):
-    method: Literal["spa", "td3bc", "td3"] = "spa"
-    """Hold the actor to the stored action on proficient rows, on all rows, or on none."""
+    method: Literal["spa", "td3bc", "td3", "iql"] = "spa"
+    """Hold the actor to the stored action on proficient rows, on all rows, on none, or by the action's advantage."""
     env_steps: Count = 300_000
     """Steps to collect; 0 trains offline only."""
     eta: Amount = 0.3
@@ -95,11 +103,37 @@ class Finetune(Section):
     updates_per_step: Size = 1
     """Updates for each step collected."""
     value_updates: Count = 1000
-    """Updates that fit V to the pre-trained critic before SPA begins."""
+    """Updates that fit V to the pre-trained critic before SPA begins, or IQL after TD3+BC."""
     actor_loss: Name | None = None
     """A `module:function` to minimise in place of Eq. 6 while fine-tuning."""
     actor_loss_args: dict[str, Any] = {}
     """Keyword arguments for that function."""
+
+
+class Forbidden(Section):
+    """A ball or a box of positions. Null leaves a side of the box open."""
+
+    centre: Position | None = None
+    radius: Amount | None = None
+    low: list[float | None] | None = None
+    high: list[float | None] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_shape(self) -> Self:
+        if {name for name, value in self if value is not None} not in ({"centre", "radius"}, {"low", "high"}):
+            raise ValueError("give each region a centre and a radius, or else low and high")
+        if any(None not in (a, b) and a > b for a, b in zip(self.low or [], self.high or [], strict=False)):  # type: ignore[operator]
+            raise ValueError("low must not lie above high")
+        return self
+
+
+class Sensitive(Section):
+    """A ball in which a start costs alpha / (its cost to the centre + epsilon) more."""
+
+    centre: Position
+    radius: Amount
+    alpha: Amount = 1.0
+    epsilon: Positive = 0.1
 
 
 class Collect(Section):
@@ -107,13 +141,21 @@ class Collect(Section):
     """How starts are chosen. Null means `joint` with a budget and `reset` without."""
     budget: Amount | None = None
     """The most that travel and steps may cost, all workers together."""
-    cost: Literal["l1", "l2"] = "l2"
-    """The distance between two positions that travel costs."""
+    cost: Cost = "l2"
+    """What travel between two positions costs: `l1`, `l2`, `maze`, or a `module:function` of the two."""
     coordinates: Annotated[list[Count], Field(min_length=1)] | None = None
     """The observation's columns that make a position. Null means the env's choice, x and y in a maze, or else all."""
     step_cost: Amount = 0.0
     """The cost of each step collected."""
-    uncertainty: Literal["neighbours", "contrastive"] = "neighbours"
+    home: Position | None = None
+    """The position at which workers begin. Null means one of the env's own starts."""
+    sensitive: list[Sensitive] = []
+    """Regions in which a start costs more, as `[{centre: [0, 0], radius: 1, alpha: 1, epsilon: 0.1}]`."""
+    forbidden: list[Forbidden] = []
+    """Regions in which nothing starts, as `[{centre: [0, 0], radius: 1}, {low: [2, null], high: [3, null]}]`."""
+    starts: Annotated[PathText, BeforeValidator(_name)] | None = None
+    """Candidates of your own: an `.npz` or `.npy` file, or a `module:function`. `--candidates` is short for it."""
+    uncertainty: Literal["gaps", "neighbours", "contrastive"] = "gaps"
     """The estimator that scores candidate starts."""
     candidates: Annotated[Size, Field(le=5000)] = 256
     """Candidates drawn each round, before near-duplicates are thinned."""
@@ -125,6 +167,12 @@ class Collect(Section):
     """The standard deviation of the exploration noise, on actions scaled to ±1."""
     noise_hold: Size = 1
     """Steps for which one draw of the noise is held."""
+    explore_rate: Share = 0.0
+    """The share of the noise's draws that are the most uncertain of `explore_actions` draws."""
+    explore_actions: Annotated[Size, Field(le=1000)] = 8
+    """The actions around the policy's that are compared."""
+    known_steps: Size | None = None
+    """End a rollout that has left known territory once it is back for this many steps. Null lets it run on."""
     retry: bool = True
     """Send a job again when its worker dies. With false, or with `max_env_steps`, it is charged instead."""
 
@@ -170,7 +218,11 @@ class Learner(Section):
     target_noise_clip: Amount = 0.5
     """The bound on that noise."""
     policy_delay: Size = 2
-    """Critic updates for each actor update."""
+    """Critic updates for each actor update, except under IQL."""
+    expectile: Annotated[Positive, Field(lt=1)] = 0.7
+    """IQL's τ. At 0.5, V is the mean value of the logged actions; toward 1, that of the best."""
+    beta: Amount = 3.0
+    """IQL's β. At 0 the actor imitates all logged actions alike; higher prefers the better ones."""
     reward_scale: Positive | None = None
     """Multiplies rewards for the critics only. Null brings the log's largest to between 0.1 and 10."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -69,7 +69,9 @@ def _explain(error: ValidationError, given: Values) -> str:
     for fault in error.errors():
         name = ".".join(map(str, fault["loc"][: 2 if fault["loc"][0] in SECTIONS else 1]))
         demand = fault["msg"].removeprefix("Value error, ")
-        demands.setdefault(name, []).append(demand[0].lower() + demand[1:])
+        in_region = len(fault["loc"]) > 3 and isinstance(fault["loc"][2], int) and isinstance(fault["loc"][3], str)
+        place = f" ({fault['loc'][3]})" if in_region else ""
+        demands.setdefault(name, []).append(demand[0].lower() + demand[1:] + place)
     return "\n".join(f"{name} cannot be {given[name]!r}: {', or '.join(wanted)}." for name, wanted in demands.items())
 
 
@@ -86,8 +88,8 @@ def read_settings_file(path: str | os.PathLike[str]) -> Values:
     if not isinstance(content, Mapping | None):
         raise UserError(f"{path} should hold `name: value` lines, as the files in configs/ do.")
     values = flatten(content or {})
-    if "dataset" in values:
-        values["dataset"] = anchor(values["dataset"], path.parent)
+    for name in values.keys() & {"dataset", "collect.starts"}:
+        values[name] = anchor(values[name], path.parent)
     for name in ("out", "start.run"):
         if isinstance(values.get(name), str) and not is_address(values[name]):
             values[name] = str(path.parent / Path(values[name]).expanduser())

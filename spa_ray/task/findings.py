@@ -51,7 +51,7 @@ class Findings:
             return
         with closing(seat):
             self.site = site = seat.insist(lambda world: survey(world, seat.blueprint, settings, data))
-            seat.layout, name = site.layout, site.blueprint.spec.id
+            seat.blueprint, seat.layout, name = site.blueprint, site.layout, site.blueprint.spec.id
             given, own = settings.data.action_bounds, site.action_bounds.reshape(2, -1)
             if given and not (len(given[0]) == len(given[1]) == own.shape[1] and np.allclose(given, own)):
                 raise UserError(f"data.action_bounds differs from the action space of {name}. Leave it out.")

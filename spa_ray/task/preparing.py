@@ -15,6 +15,7 @@ from spa_ray.errors import UserError
 from spa_ray.policy import Policy
 from spa_ray.settings import Settings, make_settings
 from spa_ray.task.findings import Findings
+from spa_ray.task.ground import layout_of_log
 from spa_ray.task.site import Site, plans
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def prepare(settings: Settings, dataset: Any = None, spec: EnvSpec | None = None
 
     scale = settings.learner.reward_scale or reward_scale(data.rewards)
     settings = make_settings(settings, {"learner.reward_scale": scale})
-    layout = site.layout if site else data.origin.layout or Layout.flat(data.observations.shape[1])
+    layout = site.layout if site else layout_of_log(data)
     return Task(
         settings=settings,
         data=replace(data, origin=replace(data.origin, layout=layout)),
@@ -85,6 +86,8 @@ def _try_loss(settings: Settings, action_size: int) -> LossCheck | None:
         if finetune.actor_loss_args:
             raise UserError("finetune.actor_loss_args is set, but no finetune.actor_loss that could take them.")
         return None
+    if finetune.method == "iql":
+        raise UserError("finetune.actor_loss replaces Eq. 6, which IQL does not use. Choose another finetune.method.")
     from spa_ray.algorithms.own_loss import check_loss, load_loss  # It loads torch.
 
     loss = load_loss(finetune.actor_loss, finetune.actor_loss_args)

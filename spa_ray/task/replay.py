@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,7 +99,8 @@ def _draw(world: World, data: Transitions, count: int) -> _Sample | None:
     rows: list[int] = []
     states: list[Any] = []
     world.reset(0)
-    for row in drawn[~over[drawn - 1] & ~over[drawn]][: 10 * count]:
+    usable = (row for row in drawn[~over[drawn - 1] & ~over[drawn]] if not world.is_forbidden(data.observations[row]))
+    for row in islice(usable, 10 * count):
         shown = world.ask(world.simulator.state_from, world.layout.unflatten(data.observations[row]))
         for state in (None if data.states is None else data.states[row], shown):
             gaps = np.inf if state is None else np.abs(world.restore(state) - data.observations[row]) / unit

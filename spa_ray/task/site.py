@@ -9,12 +9,12 @@ from spa_ray.envs.layout import Layout
 from spa_ray.envs.specs import Blueprint
 from spa_ray.envs.world import World
 from spa_ray.errors import UserError
-from spa_ray.planning.costs import Tariff
 from spa_ray.seeding import derive_seed
 from spa_ray.settings import Settings
+from spa_ray.task.ground import POOL, Ground, lay_out, spread_over
 
-POOL = 4096
-"""Starts drawn from an env that can offer them. Each round's candidates come from these."""
+RESETS = 8
+"""Starts drawn from `reset`, to see what reaching one costs."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,10 @@ class Site:
     blueprint: Blueprint
     layout: Layout
     action_bounds: np.ndarray
-    tariff: Tariff
-    home: np.ndarray
-    """The position at which workers begin."""
+    ground: Ground
     takes_logged_states: bool
-    starts: tuple[np.ndarray, np.ndarray] | None
-    """The observations and states of the env's own candidates."""
+    least_fare: float
+    """What the cheapest first journey costs."""
 
 
 def plans(settings: Settings) -> bool:
@@ -50,26 +48,36 @@ def survey(world: World, blueprint: Blueprint, settings: Settings, data: Transit
             "set. Give it get_simulator_state and set_simulator_state, or use `--collect.strategy reset`, which keeps "
             "to the budget too."
         )
-    size = world.layout.size
-    coordinates = collect.coordinates or (simulator and simulator.position_columns(world.layout)) or list(range(size))
-    if max(coordinates) >= size:
+    if collect.starts and collect.strategy == "reset" and settings.finetune.env_steps:
         raise UserError(
-            f"{'collect.coordinates' if collect.coordinates else 'position_columns'} names column {max(coordinates)}, "
-            f"but observations have {size}. Count columns from 0."
+            "collect.starts is set, but `reset` leaves starts to the env. Set a budget or collect.strategy."
         )
-    tariff, home = Tariff(collect.cost, coordinates, collect.step_cost), world.reset(derive_seed(settings.seed, "home"))
-    if simulator and world.state().ndim != 1:
-        raise UserError(f"The state of {world.name} has shape {world.state().shape}. Return one flat array.")
-    rng = np.random.default_rng(derive_seed(settings.seed, "starts"))
-    return Site(
-        blueprint,
-        world.layout,
-        world.action_bounds,
-        tariff,
-        tariff.position(home),
-        takes_logged_states=bool(simulator and data.states is not None and simulator.accepts(data.states.shape[1])),
-        starts=world.sample_starts(POOL, rng) if simulator and simulator.offers_starts and plans(settings) else None,
-    )
+    if simulator:
+        world.reset(0)
+        if (state := world.state()).ndim != 1:
+            raise UserError(f"The state of {world.name} has shape {state.shape}. Return one flat array.")
+    ground = lay_out(settings, data, world, plans(settings))
+    if ground.starts and ground.starts.states is None:
+        raise UserError(
+            f"{collect.starts} holds observations alone, and {world.name} cannot be set to those. Give `states` too, "
+            "or give the env state_from_observation."
+        )
+    takes_states = bool(simulator and data.states is not None and simulator.accepts(data.states.shape[1]))
+    fare = _least_fare(world, settings, ground, data if takes_states and plans(settings) else None)
+    return Site(replace(blueprint, fences=world.fences), world.layout, world.action_bounds, ground, takes_states, fare)
+
+
+def _least_fare(world: World, settings: Settings, ground: Ground, restorable: Transitions | None) -> float:
+    if settings.collect.budget is None or not settings.finetune.env_steps:
+        return 0.0
+    if ground.starts:
+        starts = ground.starts.observations
+    elif restorable:
+        starts = spread_over(restorable.observations, POOL)
+    else:
+        starts = np.stack([world.reset(derive_seed(settings.seed, "fare", i)) for i in range(RESETS)])
+    fares = ground.tariff.travel(ground.home, ground.tariff.position(starts[~ground.fence(starts)]))
+    return float(fares.min()) if len(fares) else 0.0
 
 
 def _shared_layout(world: World, data: Transitions) -> Layout:

@@ -7,8 +7,12 @@ from spa_ray.uncertainty.estimator import Estimator
 __all__ = ["Estimator", "fit_uncertainty"]
 
 
-def fit_uncertainty(data: Transitions, method: str = "neighbours", seed: int = 0) -> Estimator:
+def fit_uncertainty(data: Transitions, method: str = "gaps", seed: int = 0) -> Estimator:
     """Return a function from observations to scores, which are higher where `data` is thinner."""
+    if method == "gaps":
+        from spa_ray.uncertainty.gaps import Gaps
+
+        return Gaps(data)
     if method == "neighbours":
         from spa_ray.uncertainty.neighbours import Neighbours
 
@@ -17,4 +21,4 @@ def fit_uncertainty(data: Transitions, method: str = "neighbours", seed: int = 0
         from spa_ray.uncertainty.contrastive import Contrastive
 
         return Contrastive(data, seed)
-    raise UserError(f"There is no uncertainty method named {method}. Choose neighbours or contrastive.")
+    raise UserError(f"There is no uncertainty method named {method}. Choose gaps, neighbours or contrastive.")

@@ -3,18 +3,20 @@
 The method of "Active Reinforcement Learning Strategies for Offline Policy Improvement with Cost-Aware Optimization".
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from spa_ray.algorithms.networks import init_mlp, mlp
+from spa_ray.algorithms.networks import Params, init_mlp, mlp
 from spa_ray.algorithms.trainer import cpu_mode
-from spa_ray.data.scaling import standardiser
 from spa_ray.data.transitions import Transitions
 from spa_ray.files import Arrays
 from spa_ray.seeding import derive_seed
 from spa_ray.uncertainty.estimator import Estimator
+from spa_ray.uncertainty.guide import PROBES, Guide, Score
 
 MEMBERS, HIDDEN, LATENT, BATCH, LEARNING_RATE = 5, (64, 64), 16, 128, 1e-3
 FIRST_UPDATES, REFRESH_UPDATES = 2000, 50
@@ -31,12 +33,18 @@ def disagreement(embeddings: Tensor) -> Tensor:
     return (embeddings[:, None] - embeddings[None]).norm(dim=-1).amax(dim=(0, 1))
 
 
+def _disagreements(members: Params, rows: np.ndarray) -> np.ndarray:
+    with cpu_mode(threads=1):
+        chunks = torch.tensor(rows, dtype=torch.float32).split(4096)
+        return torch.cat([disagreement(torch.vmap(mlp, (0, None))(members, x)) for x in chunks]).double().numpy()
+
+
 class Contrastive(Estimator):
     """Trains when it is asked for scores and has seen new rows since it last did."""
 
     def __init__(self, data: Transitions, seed: int) -> None:
         super().__init__(data)
-        self._seed, self._action_standard = seed, standardiser(data.actions)
+        self._seed = seed
         self._sizes = [data.observations.shape[1], data.actions.shape[1], data.observations.shape[1]]
         generator = torch.Generator().manual_seed(derive_seed(seed, "encoders"))
 
@@ -50,10 +58,20 @@ class Contrastive(Estimator):
         self.add(data)
 
     def add(self, rows: Transitions) -> None:
-        mean, spread = self._action_standard
-        columns = self._standardise(rows.observations), (rows.actions - mean) / spread
-        table = np.hstack([*columns, self._standardise(rows.next_observations)], dtype=np.float32)
+        table = np.hstack(
+            [self._pairs(rows.observations, rows.actions), self._standardise(rows.next_observations)], dtype=np.float32
+        )
         self._table = torch.cat([self._table, torch.from_numpy(table)])
+
+    def guide(self, seed: int) -> Guide:
+        probes = np.random.default_rng(seed).integers(len(self._table), size=PROBES)
+        return self._guide(self._scorer("state"), self._scorer("pair"), self._table.numpy()[probes, : self._sizes[0]])
+
+    def _refresh(self) -> None:
+        if (seen := self._encoders.get_buffer("rows_seen")) < len(self._table):
+            with cpu_mode(threads=1):
+                self._train(REFRESH_UPDATES if seen else FIRST_UPDATES)
+            seen.fill_(len(self._table))
 
     def get_state(self) -> Arrays:
         return {name: tensor.numpy().copy() for name, tensor in self._encoders.state_dict().items()}
@@ -62,14 +80,13 @@ class Contrastive(Estimator):
         self._encoders.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
 
     def _score(self, rows: np.ndarray, episodes: np.ndarray | None) -> np.ndarray:
-        with cpu_mode(threads=1):
-            if (seen := self._encoders.get_buffer("rows_seen")) < len(self._table):
-                self._train(REFRESH_UPDATES if seen else FIRST_UPDATES)
-                seen.fill_(len(self._table))
-            with torch.no_grad():
-                chunks = torch.from_numpy(rows).split(4096)
-                scores = [disagreement(self._encode("state", x.expand(MEMBERS, -1, -1))) for x in chunks]
-        return torch.cat(scores).double().numpy()
+        return self._scorer("state")(rows)
+
+    def _scorer(self, encoder: str) -> Score:
+        self._refresh()
+        return partial(
+            _disagreements, {name: p.detach().clone() for name, p in self._encoders[encoder].named_parameters()}
+        )
 
     def _encode(self, encoder: str, inputs: Tensor) -> Tensor:
         return torch.vmap(mlp)(dict(self._encoders[encoder].named_parameters()), inputs)

@@ -11,6 +11,7 @@ from spa_ray.data.transitions import Transitions
 from spa_ray.envs.layout import Layout
 from spa_ray.errors import UserError
 from spa_ray.files import Arrays
+from spa_ray.uncertainty.guide import KNOWN_SHARE, Guide, Score
 
 
 class Estimator(ABC):
@@ -18,6 +19,7 @@ class Estimator(ABC):
 
     def __init__(self, data: Transitions) -> None:
         self._mean, self._spread = standardiser(data.observations, data.origin.layout)
+        self._action_mean, self._action_spread = standardiser(data.actions)
         self._layout = data.origin.layout
 
     def __call__(self, observations: Any, episodes: np.ndarray | None = None) -> np.ndarray:
@@ -35,6 +37,10 @@ class Estimator(ABC):
     def add(self, rows: Transitions) -> None:
         """Take new data into account."""
 
+    @abstractmethod
+    def guide(self, seed: int) -> Guide:
+        """Return scores of states, and of actions in them, for a worker."""
+
     def get_state(self) -> Arrays:
         """Return what cannot be rebuilt from the data."""
         return {}
@@ -47,3 +53,12 @@ class Estimator(ABC):
 
     def _standardise(self, observations: np.ndarray) -> np.ndarray:
         return (observations - self._mean) / self._spread
+
+    def _pairs(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        scaled = (actions - self._action_mean) / self._action_spread
+        return np.hstack([self._standardise(observations), scaled], dtype=np.float32)
+
+    def _guide(self, state_score: Score, pair_score: Score, probes: np.ndarray) -> Guide:
+        """`probes` are standardised states of the data."""
+        mean, spread = np.append(self._mean, self._action_mean), np.append(self._spread, self._action_spread)
+        return Guide(state_score, pair_score, mean, spread, float(np.quantile(state_score(probes), KNOWN_SHARE)))

@@ -12,6 +12,7 @@ from spa_ray.envs.seat import Seat
 from spa_ray.envs.world import World
 from spa_ray.planning.costs import Tariff
 from spa_ray.policy import Policy
+from spa_ray.workers.exploration import Exploration, Lookout
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ class Route:
     """No rollout begins once this many steps are taken."""
     max_steps: int
     allowance: float
-    noise: float
-    noise_hold: int
+    exploration: Exploration
     seed: int
 
     def run(self, seat: Seat) -> Trip:
@@ -102,6 +102,8 @@ class Route:
                 break
             if not length or (stop and (start := seat.attempt(begin)) is None):
                 continue
+            if seat.world.is_forbidden(np.asarray(start)):  # The state is not where its candidate said.
+                continue
             end = seat.attempt(partial(self._roll_out, start=np.asarray(start), length=length, rng=rng, record=record))
             position = destination if end is None else self.tariff.position(end)
             spent += fare + (seat.steps - first_step - steps) * self.tariff.step_cost
@@ -114,15 +116,15 @@ class Route:
         self, world: World, start: np.ndarray, length: int, rng: np.random.Generator, record: _Record
     ) -> np.ndarray:
         """Return the last observation."""
-        steps, observation, size = [], start, self.policy.scaling.action_size
+        steps, observation, lookout = [], start, Lookout(self.exploration)
         for step in range(length):
-            if step % self.noise_hold == 0:
-                noise = self.noise * rng.standard_normal(size, dtype=np.float32)
+            if step % self.exploration.settings.noise_hold == 0:
+                noise = self.exploration.draw_noise(self.policy, observation, rng)
             state, action = world.state() if world.simulator else None, self.policy.act(observation, noise)
             following, reward, terminated, truncated, _ = world.step(action.copy())  # An env may change its argument.
             steps.append((observation, action, reward, following, state))
             observation = following
-            if terminated or truncated:
+            if terminated or truncated or lookout.is_back(observation):
                 break
         record.add(steps, terminated)
         return observation

@@ -43,7 +43,7 @@ PRETRAIN_BLOCK = 1000
 
 
 class SPA(PlainCheckpoints, Algorithm):
-    """TD3+BC on a log, then fine-tuning on the log and on what the workers collect.
+    """TD3+BC or IQL on a log, then fine-tuning on the log and on what the workers collect.
 
     Each `train()` makes one block of updates, and reports `done` when steps or budget have run out.
     """
@@ -148,11 +148,15 @@ class SPA(PlainCheckpoints, Algorithm):
         self._learner.change(lambda learner: learner.module.set_state(weights))
 
     def checkpoint(self) -> Checkpoint:
-        estimator = self.campaign.dispatcher and self.campaign.dispatcher.estimator
+        dispatcher = self.campaign.dispatcher
+        estimator = (
+            dispatcher.estimator if dispatcher and dispatcher.scores_with_torch else None
+        )  # Others have no state.
         return Checkpoint(
             settings=self.settings,
             data_fingerprint=self.task.fingerprint,
             loss_behaviour=self.task.loss.behaviour if self.task.loss else [],
+            ground_fingerprint=self.task.site.ground.fingerprint if self.task.site else "",
             iteration=self.iteration,
             progress=copy.deepcopy(self.campaign.progress),
             stats=self.stats,
@@ -196,11 +200,12 @@ class SPA(PlainCheckpoints, Algorithm):
         steps, seed = campaign.untrained_steps, derive_seed(self.settings.seed, "finetune", progress.rounds)
         updates, policies = steps * finetune.updates_per_step, self._policies()
         page, began = Page(self.journal, progress.rounds, progress.updates) if self.journal else None, time.monotonic()
-        with self._watch("scoring"):
-            work = campaign.fieldwork(*policies, (page and page.workers) or self.crew.size)
+        work = campaign.fieldwork(*policies, (page and page.workers) or self.crew.size)
+        work.prepare(self._watch)
         wait = self.crew.begin(partial(work.carry_out, self.crew, self._watch, page))
         if steps and not progress.trained_steps:
-            value_updates = finetune.value_updates if finetune.method == "spa" else 0
+            fits_value = finetune.method in ("spa", "iql") and finetune.method != self.settings.pretrain.method
+            value_updates = finetune.value_updates if fits_value else 0
             self._learn(lambda learner: learner.trainer.begin_finetuning(value_updates, seed))
         if steps:
             self._learn(lambda learner: learner.trainer.finetune(finetune.method, updates, finetune.eta, seed))

@@ -5,6 +5,7 @@ Minari's own iterator decodes every entry of `infos`, which can be most of a dat
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -93,11 +94,12 @@ def _gather(dataset: minari.MinariDataset, origin: Origin, states: bool) -> Tran
 
 def _states(episode: Episode, steps: int) -> np.ndarray | None:
     """Infos line up with observations only if the one from `reset` is among them."""
-    try:
-        qpos, qvel = episode("infos", "qpos"), episode("infos", "qvel")
-    except KeyError:
-        return None
-    return np.column_stack([qpos, qvel])[:steps] if len(qpos) == len(qvel) == steps + 1 else None
+    for names in (("qpos", "qvel"), ("simulator_state",)):
+        with suppress(KeyError):
+            parts = [episode("infos", name) for name in names]
+            if all(len(part) == steps + 1 for part in parts):
+                return np.column_stack(parts)[:steps]
+    return None
 
 
 def _episodes(dataset: minari.MinariDataset) -> Iterator[Episode]:

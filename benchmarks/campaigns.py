@@ -1,0 +1,86 @@
+"""Training many short runs side by side, and keeping each one's curve of return against cost."""
+
+import json
+import multiprocessing
+import tempfile
+import time
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import spa_ray
+
+
+class Job(NamedTuple):
+    task: str
+    settings: dict[str, Any]
+    """What sets it apart from the task's other runs."""
+    seed: int
+    until: float | None = None
+    """The success at which it may stop."""
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self, sort_keys=True)
+
+
+def load(file: Path) -> dict[str, dict[str, Any]]:
+    """Return the results by their jobs' keys."""
+    results = map(json.loads, file.read_text().splitlines() if file.exists() else [])
+    return {Job(*(result[name] for name in Job._fields)).key: result for result in results}
+
+
+def carry_out(jobs: Iterable[Job], tasks: dict[str, dict[str, Any]], file: Path, processes: int) -> None:
+    """Run the jobs that `file` does not hold yet, and add each as it ends."""
+    done = load(file)
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_ray) as pool:
+        waiting = {job.key: job for job in jobs if job.key not in done}
+        for future in as_completed([pool.submit(_run, job, tasks[job.task]) for job in waiting.values()]):
+            with file.open("a") as lines:
+                print(line := json.dumps(future.result()), file=lines)
+            print(line, flush=True)
+
+
+def _start_ray() -> None:
+    from spa_ray.algorithms.rllib.cluster import start_head
+
+    warnings.simplefilter("ignore")
+    start_head(dashboard=False, num_cpus=1, object_store_memory=2**27)
+
+
+class _EnoughError(Exception):
+    pass
+
+
+def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
+    from ray.tune import Callback
+
+    metrics, began = [], time.monotonic()
+
+    class Record(Callback):
+        def on_trial_result(self, result: dict[str, Any], **_: Any) -> None:
+            metrics.append(latest := result["spa"])
+            if job.until and latest["success"] >= job.until:
+                raise _EnoughError
+
+    with tempfile.TemporaryDirectory() as out:
+        with suppress(_EnoughError):
+            spa_ray.train(**common | job.settings, seed=job.seed, out=out, quiet=True, callbacks=[Record()])
+        device = json.loads(Path(out, "run.json").read_text())["device"]
+    # An evaluation is priced at the rows that its policy was trained on, not at those collected meanwhile.
+    steps, costs = ([0, *(each[name] for each in metrics)] for name in ("env_steps", "cost_spent"))
+    evaluations = {each["return_at"]: each for each in metrics if not np.isnan(each["return"])}
+    return job._asdict() | {
+        "device": device,
+        "seconds": round(time.monotonic() - began),
+        "spent": round(costs[-1], 3),
+        "steps": list(evaluations),
+        "cost": [round(float(np.interp(at, steps, costs)), 1) for at in evaluations],
+        "return": [round(each["return"], 1) for each in evaluations.values()],
+        "success": [round(each["success"], 3) for each in evaluations.values() if not np.isnan(each["success"])],
+    }

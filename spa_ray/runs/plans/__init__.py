@@ -1,0 +1,1 @@
+"""`plan` and `collect`: one round of collection, for people who carry it out by hand or elsewhere."""

@@ -12,6 +12,10 @@ from spa_ray.errors import UserError
 
 Routes = list[list[int]]
 
+MOST_PLACES, MOST_WORKERS = 10_000, 2048
+TINY = 1e-12
+"""Stands in for a cost of 0 where a prize is divided by it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -31,13 +35,19 @@ class Problem:
     """For each worker."""
 
     def __post_init__(self) -> None:
+        if (size := np.size(self.prize)) > MOST_PLACES:
+            raise UserError(f"There are {size:,} places. The limit is {MOST_PLACES:,}: pass fewer candidates.")
+        if len(self.starts) > MOST_WORKERS:
+            raise UserError(
+                f"There are {len(self.starts):,} workers. The limit is {MOST_WORKERS:,}: pass fewer starts."
+            )
         for name in ("cost", "prize"):
             object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=np.float64))
-        size = self.prize.size
         if self.prize.ndim != 1 or self.cost.shape != (size, size):
             raise UserError(f"cost has shape {self.cost.shape} and prize {self.prize.shape}. Pass (n, n) and (n,).")
-        if len(bad := np.argwhere(~(self.cost >= 0))):
-            raise UserError(f"cost{bad[0].tolist()} is {self.cost[tuple(bad[0])]}. Costs must be 0 or more.")
+        if not (valid := self.cost >= 0).all():
+            row, column = divmod(int(valid.argmin()), size)
+            raise UserError(f"cost[{row}, {column}] is {self.cost[row, column]}. Costs must be 0 or more.")
         if len(odd := np.flatnonzero(~(np.isfinite(self.prize) & (self.prize >= 0)))):
             raise UserError(f"prize[{odd[0]}] is {self.prize[odd[0]]}. Prizes must be finite, and 0 or more.")
         if not self.budget >= 0:
@@ -59,23 +69,33 @@ class Problem:
         cost[np.arange(len(self.starts)), list(self.starts)] = 0
         return cost
 
+    @cached_property
+    def within_reach(self) -> np.ndarray:
+        """The candidates that some worker can afford as its only stop."""
+        alone = (self.cost[list(self.starts)] + self.homeward).min(axis=0)[self.candidates]
+        return self.candidates[np.isfinite(alone) & (alone <= self.budget)]
+
     @property
     def stop_limit(self) -> int:
         return len(self.candidates) if self.max_stops is None else min(self.max_stops, len(self.candidates))
 
     def route_cost(self, worker: int, route: list[int]) -> float:
-        path = [self.starts[worker], *route]
-        return math.fsum([*self.cost[path[:-1], path[1:]], self.homeward[worker, path[-1]]])
+        path = np.array([self.starts[worker], *route])
+        return math.fsum([*self.cost[path[:-1], path[1:]].tolist(), self.homeward[worker, path[-1]]])
 
     def total_cost(self, routes: Routes) -> float:
-        return math.fsum(self.route_cost(worker, route) for worker, route in enumerate(routes))
+        return math.fsum(self.route_cost(worker, route) for worker, route in enumerate(routes) if route)
 
     def total_prize(self, routes: Routes) -> float:
-        return math.fsum(self.prize[stop] for route in routes for stop in route)
+        return math.fsum(self.prize[[stop for route in routes for stop in route]].tolist())
 
     def affords(self, routes: Routes) -> bool:
         cost = self.total_cost(routes)
         return cost <= self.budget and math.isfinite(cost)
+
+    def best(self, *plans: Routes) -> Routes:
+        """Return the affordable plan with the most prize; of equals, the cheapest."""
+        return max(filter(self.affords, plans), key=lambda routes: (self.total_prize(routes), -self.total_cost(routes)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From a problem and a strategy's name to a plan."""
 
-import time
+import math
+from numbers import Integral
 
 from spa_ray.errors import UserError
 from spa_ray.planning.controls import greedy_routes, random_routes
@@ -19,17 +20,21 @@ def solve(
     The search ends after `time_limit` seconds. Without one it ends after `work` of CP-SAT's deterministic
     seconds, and then the same problem and seed always give the same plan.
     """
-    if time_limit is not None and not time_limit > 0:
-        raise UserError(f"time_limit is {time_limit}. Pass a positive number of seconds, or None.")
-    effort = Effort(None if time_limit is None else time.monotonic() + time_limit, work, seed)
+    if time_limit is not None and not 0 < time_limit < math.inf:
+        raise UserError(f"time_limit is {time_limit}. Pass a positive, finite number of seconds, or None.")
+    if not 0 <= work < math.inf:
+        raise UserError(f"work is {work}. Pass a finite number from 0.")
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise UserError(f"seed is {seed}. Pass a whole number from 0.")
+    effort = Effort(time_limit, work, int(seed))
     optimal = False
     match strategy:
         case "reset":  # The env picks its own starts, so no route has a stop.
             routes: Routes = [[] for _ in problem.starts]
         case "random":
-            routes = random_routes(problem, seed)
+            routes = random_routes(problem, effort)
         case "greedy":
-            routes = greedy_routes(problem)
+            routes = greedy_routes(problem, effort)
         case "knapsack":
             routes = knapsack_routes(problem, effort)
         case "joint":

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import spa_ray
+from benchmarks.tasks import task
 
 
 class Job(NamedTuple):
@@ -35,12 +36,12 @@ def load(file: Path) -> dict[str, dict[str, Any]]:
     return {Job(*(result[name] for name in Job._fields)).key: result for result in results}
 
 
-def carry_out(jobs: Iterable[Job], tasks: dict[str, dict[str, Any]], file: Path, processes: int) -> None:
+def carry_out(jobs: Iterable[Job], file: Path, processes: int) -> None:
     """Run the jobs that `file` does not hold yet, and add each as it ends."""
     done = load(file)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_ray) as pool:
         waiting = {job.key: job for job in jobs if job.key not in done}
-        for future in as_completed([pool.submit(_run, job, tasks[job.task]) for job in waiting.values()]):
+        for future in as_completed([pool.submit(_run, job, task(job.task)) for job in waiting.values()]):
             with file.open("a") as lines:
                 print(line := json.dumps(future.result()), file=lines)
             print(line, flush=True)

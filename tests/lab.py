@@ -101,6 +101,35 @@ def make_tanks(steps=STEPS):
     return gym.wrappers.TimeLimit(Tanks(), steps)
 
 
+def uphill(origin, destination):
+    """A cost for one journey at a time. Going up the first coordinate costs three times as much as going down."""
+    rise = float(destination[0] - origin[0])
+    return 3 * rise if rise > 0 else -rise
+
+
+def uphill_rows(origins, destinations):
+    rise = destinations[..., 0] - origins[..., 0]
+    return np.maximum(3 * rise, -rise)
+
+
+def mixes_rows(origins, destinations):
+    """It returns the right shape for many journeys, but not the right costs."""
+    return np.abs(destinations - origins).sum(axis=-1) / origins.size
+
+
+def refund(origin, destination):
+    return (destination - origin)[0]
+
+
+def unknown(origin, destination):
+    return np.nan
+
+
+def high_starts(count, rng):
+    """Observations of Tanks with the first level above 1."""
+    return np.column_stack([rng.uniform(1, 2, count), rng.uniform(-1, 1, count), np.zeros(count)]) * SCALE + OFFSET
+
+
 def _take(path):
     try:
         Path(path).unlink()

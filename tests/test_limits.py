@@ -1,10 +1,13 @@
 """Whole campaigns, with real envs and solvers but no learner, against their budgets and caps."""
 
 from types import SimpleNamespace
+from unittest.mock import patch
 
+import gymnasium as gym
+import lab
 import numpy as np
 import pytest
-from helpers import SMALL, random_policy
+from helpers import SMALL, random_policy, write_minari
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,8 +16,11 @@ from spa_ray.algorithms.rllib.crew import LocalCrew
 from spa_ray.collection.campaign import Campaign
 from spa_ray.collection.scoreboard import Evaluation, Scoreboard
 from spa_ray.collection.stopwatch import Stopwatch
+from spa_ray.data.transitions import concatenate
 from spa_ray.envs.scores import References
 from spa_ray.envs.seat import Seat
+from spa_ray.envs.specs import find_spec
+from spa_ray.envs.world import World
 from spa_ray.settings import make_settings
 from spa_ray.task import prepare
 
@@ -22,7 +28,7 @@ from spa_ray.task import prepare
 @pytest.fixture(scope="module", autouse=True)
 def small_pool():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("spa_ray.task.site.POOL", 100)
+        patch.setattr("spa_ray.task.ground.POOL", 100)
         yield
 
 
@@ -49,19 +55,39 @@ def carry_out(data, workers=2, **changes):
     step_cost=st.sampled_from([0, 0.05]),
     charge=st.booleans(),
     cap=st.sampled_from([None, 91, 300, 520, 2000]),
+    regions=st.booleans(),
     seed=st.integers(0, 99),
 )
-def test_no_limit_is_ever_passed(maze_log, strategy, workers, budget, step_cost, charge, cap, seed):
-    collect = {"strategy": strategy, "budget": budget, "step_cost": step_cost, "cost": "l1"}
-    campaign, announced, taken = carry_out(
-        load_dataset(maze_log), workers, collect=collect, evaluation={"charge": charge}, max_env_steps=cap, seed=seed
-    )
+def test_no_limit_is_ever_passed(maze_log, strategy, workers, budget, step_cost, charge, cap, regions, seed):
+    collect = {"strategy": strategy, "budget": budget, "step_cost": step_cost, "cost": "lab:uphill_rows"}
+    if regions:
+        collect["forbidden"] = [{"low": [None, 0.4], "high": [None, None]}]
+        collect["sensitive"] = [{"centre": [1, -1], "radius": 0.7, "alpha": 0.5}]
+    starts, reset = [], World.reset
+
+    def recorded(*arguments, **options):
+        starts.append(reset(*arguments, **options))
+        return starts[-1]
+
+    with patch.object(World, "reset", recorded):
+        campaign, announced, taken = carry_out(
+            load_dataset(maze_log),
+            workers,
+            collect=collect,
+            evaluation={"charge": charge},
+            max_env_steps=cap,
+            seed=seed,
+        )
+    assert not regions or max(start[1] for start in starts) < 0.4
     summary, true_cost = campaign.summary(), 0.0
     for worker in range(workers):
-        position = campaign.task.site.home
+        position = campaign.task.site.ground.home
         for rows in filter(len, (harvest.of_worker(worker) for harvest in campaign.harvests)):
             for first, last in zip(rows.starts, rows.ends, strict=True):
-                true_cost += np.abs(rows.observations[first, :2] - position).sum()
+                start = np.float64(rows.observations[first, :2])
+                true_cost += lab.uphill(position, start)
+                if regions and np.hypot(*start - [1, -1]) <= 0.7:
+                    true_cost += 0.5 / (lab.uphill(start, [1, -1]) + 0.1)
                 position = rows.next_observations[last, :2]
     true_cost += step_cost * (summary["env_steps"] + charge * summary["eval_steps"])
 
@@ -98,6 +124,38 @@ def test_while_no_state_is_known_collection_is_by_reset(hopper_log):
     first, second = (harvest.rows for harvest in carry_out(stateless, collect={"budget": 1000})[0].harvests[:2])
     assert np.abs(first.observations[first.starts, 1:]).max() <= 0.005
     assert all((first.observations == start).all(axis=1).any() for start in second.observations[second.starts])
+
+
+def test_no_row_of_the_buffer_in_a_forbidden_region_is_a_start(hopper_log):
+    data = load_dataset(hopper_log)
+    height = float(np.median(data.observations[:, 0]))
+    collect = {"budget": 1000, "coordinates": [0], "forbidden": [{"low": [None], "high": [height]}]}
+    for harvest in carry_out(data, collect=collect)[0].harvests:
+        assert harvest.rows.observations[harvest.rows.starts, 0].min() > height
+
+
+@pytest.mark.parametrize("uncertainty", ["gaps", "contrastive"])
+def test_guided_exploration_changes_the_actions_under_any_strategy(maze_log, uncertainty, monkeypatch):
+    monkeypatch.setattr("spa_ray.uncertainty.contrastive.FIRST_UPDATES", 5)
+    monkeypatch.setattr("spa_ray.uncertainty.contrastive.REFRESH_UPDATES", 1)
+    collect = {"strategy": "reset", "uncertainty": uncertainty, "explore_rate": 1, "known_steps": 5}
+    campaign = carry_out(load_dataset(maze_log), collect=collect)[0]
+    lengths = np.linalg.norm(campaign.harvests[0].rows.actions, axis=1)
+    assert campaign.ledger.env_steps == 400
+    assert lengths.mean() > 0.14  # Plain noise of 0.1 would give 0.125.
+
+
+def test_an_ant_starts_all_over_its_maze_and_pays_for_the_way_round_the_walls(tmp_path):
+    write_minari(tmp_path / "log", gym.make(find_spec("AntMaze_UMaze-v5"), max_episode_steps=30), 3)
+    collect = {"strategy": "random", "cost": "maze", "home": [-4, 4]}
+    campaign = carry_out(load_dataset(tmp_path / "log"), 1, collect=collect)[0]
+    rows, maze = concatenate([harvest.rows for harvest in campaign.harvests]), campaign.task.site.ground.maze
+    starts, ends = rows.observations[rows.starts, :2], rows.next_observations[rows.ends, :2]
+    origins = np.vstack([[-4, 4], ends[:-1]])
+    assert np.ptp(starts, axis=0).min() > 6
+    assert campaign.ledger.cost_spent == pytest.approx(maze.distance(origins, starts).sum(), rel=1e-5)
+    assert campaign.ledger.cost_spent > np.abs(starts - origins).sum()
+    assert campaign.task.replay_steps
 
 
 def test_the_summary_separates_offline_last_worst_and_final():

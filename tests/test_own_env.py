@@ -65,6 +65,34 @@ def test_an_env_offers_its_own_starts_and_position(train):
     assert 0 < run.summary["replay_steps"] <= 1000 - run.summary["env_steps"] - run.summary["eval_steps"]
 
 
+def test_own_candidates_and_costs_reach_the_workers_and_may_not_change(train, tmp_path, monkeypatch):
+    np.save(file := tmp_path / "starts.npy", starts := lab.high_starts(9, np.random.default_rng(0)))
+    settings = {"env": "lab:SettableTanks-v0", "collect": {"budget": 1e6, "cost": lab.uphill, "starts": file}}
+    settings |= {"pretrain.method": "iql", "resources.workers": 1}
+    for harvest in train(**settings).load_checkpoint().harvests:
+        assert set(harvest.rows.observations[harvest.rows.starts, 0]) <= set(np.float32(starts[:, 0]))
+    np.save(file, starts[1:])
+    with pytest.raises(UserError, match="other candidates"):
+        train(**settings)
+
+
+def test_iql_learns_from_random_actions_and_evaluate_keeps_out_of_forbidden_regions(train):
+    settings = {
+        "pretrain.method": "iql",
+        "pretrain.updates": 600,
+        "finetune.method": "iql",
+        "learner.learning_rate": 0.01,
+    }
+    collect = {"forbidden": [{"low": [None], "high": [5500]}]}
+    run, seen = (
+        train(env="lab:SettableTanks-v0", episode_steps=1, collect=collect, **settings | {"finetune.env_steps": 20}),
+        [],
+    )
+    assert lab.mean_return(run.policy, 10) > 10  # The log's is -14.
+    spa_ray.evaluate(run, 10, baseline=lambda observation: seen.append(observation[0]) or lab.LOW)
+    assert min(seen) > 5500
+
+
 def test_half_of_the_protocol_is_refused(tanks_log, monkeypatch):
     monkeypatch.delattr(lab.SettableTanks, "set_simulator_state")
     with pytest.raises(UserError, match="get_simulator_state alone"):

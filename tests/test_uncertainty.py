@@ -25,14 +25,65 @@ def test_neighbours_equal_a_brute_force_search_without_the_own_episode():
     )
 
 
-def test_a_region_stops_attracting_once_it_is_covered():
+@pytest.mark.parametrize(("method", "contrast"), [("gaps", 3), ("neighbours", 10)])  # The first is a logarithm.
+def test_a_region_stops_attracting_once_it_is_covered(method, contrast):
     rng = np.random.default_rng(0)
     log, new = random_rows(rng, 2000), random_rows(rng, 2000)
-    estimator, probes = fit_uncertainty(log, "neighbours"), np.array([[0, 0, 0], [8, 8, 8]])
+    estimator, probes = fit_uncertainty(log, method), np.array([[0, 0, 0], [8, 8, 8]])
     known, missing = estimator(probes)
     estimator.add(replace(new, observations=new.observations + 8))
-    assert missing > 10 * known
+    assert missing > contrast * known
     assert estimator(probes)[1] < 2 * known
+
+
+def wide_rows(rng, rows):
+    return replace(random_rows(rng, rows, end_rate=0.02), observations=rng.normal(size=(rows, 16)).astype(np.float32))
+
+
+def test_gaps_finds_a_hole_in_two_columns_of_many_where_neighbours_does_not():
+    rng = np.random.default_rng(0)
+    log, probes = wide_rows(rng, 10_000), wide_rows(rng, 600).observations
+    inside = [np.linalg.norm(rows[:, 3:5] - 0.5, axis=1) < 0.6 for rows in (log.observations, probes)]
+
+    def auroc(method):
+        scores = fit_uncertainty(log.take(~inside[0]), method)(probes)
+        return (scores[inside[1], None] > scores[~inside[1]]).mean()
+
+    assert auroc("gaps") > 0.8 > 0.6 > auroc("neighbours")
+
+
+def test_gaps_does_not_depend_on_the_batches_and_leaves_the_own_episode_out(monkeypatch):
+    monkeypatch.setattr("spa_ray.uncertainty.gaps.MOST_POINTS", 3000)
+    monkeypatch.setattr("spa_ray.uncertainty.gaps.LEAF", 64)
+    rng = np.random.default_rng(0)
+    log, *parts = (random_rows(rng, rows, end_rate=0.01) for rows in (900, 3, 500, 1201))
+    lone = replace(random_rows(rng, 400, end_rate=0), observations=rng.normal(9, 0.1, (400, 3)).astype(np.float32))
+    stepwise, at_once, data = fit_uncertainty(log), fit_uncertainty(log), concatenate([log, *parts, lone])
+    for part in (*parts, lone):
+        stepwise(part.observations)
+        stepwise.add(part)
+    at_once.add(data.take(slice(len(log), None)))
+    scores = stepwise(data.observations, data.episodes)
+    assert np.array_equal(scores, at_once(data.observations, data.episodes))
+    assert scores[-400:].min() > np.quantile(scores[:-400], 0.99) > stepwise(lone.observations).max()
+
+
+@pytest.mark.parametrize("rows", [1, 5, 300])
+def test_gaps_scores_a_log_of_one_episode_and_a_constant_column(rows):
+    log = random_rows(np.random.default_rng(0), rows, end_rate=0)
+    log.observations[:, 1] = 2
+    estimator = fit_uncertainty(log)
+    assert np.isfinite(estimator(log.observations, log.episodes)).all()
+    assert estimator(log.observations[0] + [0, 50, 0]) > estimator(log.observations).max()
+
+
+def test_a_guide_tells_known_states_and_untried_actions():
+    rng = np.random.default_rng(0)
+    log = random_rows(rng, 3000)
+    guide = fit_uncertainty(replace(log, actions=np.abs(log.actions))).guide(seed=0)
+    assert guide.is_known(np.zeros((2, 3)))
+    assert not guide.is_known(np.array([[0, 0, 0], [0, 6, 0]]))
+    assert guide.most_uncertain(np.zeros(3), np.array([[0.5, 0.5], [-0.5, 0.5], [0.9, 0.1]])) == 1
 
 
 def test_contrastive_scores_far_states_higher_and_resumes_exactly(tanks_log, monkeypatch):

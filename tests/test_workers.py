@@ -15,6 +15,7 @@ from spa_ray.envs.simulators import find_simulator
 from spa_ray.envs.specs import Blueprint, find_spec
 from spa_ray.planning.costs import Tariff, l1
 from spa_ray.settings.schema import Collect
+from spa_ray.uncertainty.guide import Guide
 from spa_ray.workers.episodes import Exam, success_rate
 from spa_ray.workers.exploration import Exploration
 from spa_ray.workers.rollouts import Route, Stop
@@ -52,7 +53,7 @@ def maze_stops(maze, count, seed=0):
 
 
 @pytest.mark.parametrize(
-    "name", ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Walker2d-v4", "PointMaze_LargeDense-v3"]
+    "name", ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Walker2d-v4", "PointMaze_LargeDense-v3", "AntMaze_UMaze-v4"]
 )
 @pytest.mark.filterwarnings("ignore:.*out of date")
 def test_a_restored_state_continues_exactly_as_the_original_did(name):
@@ -123,6 +124,34 @@ def test_noise_is_held(maze):
     still = random_policy(route.policy.scaling, maze.world.layout, gain=0)
     actions = replace(route, policy=still).run(maze).rows.actions
     assert np.flatnonzero(np.diff(actions[:, 0])).tolist() == [4, 9, 14]
+
+
+def guide(state_score=None, pair_score=None):
+    return Guide(state_score, pair_score, np.zeros(10), np.ones(10), threshold=0)
+
+
+def test_the_most_uncertain_action_is_taken_at_the_set_rate(maze):
+    exploration = noisy(guide(pair_score=lambda pairs: pairs[:, -1]), explore_rate=0.5, explore_actions=200)
+    still = random_policy(make_route(maze).policy.scaling, maze.world.layout, gain=0)
+    actions = make_route(maze, policy=still, exploration=exploration, max_steps=400).run(maze).rows.actions
+    assert (actions[:, 1] > 0.2).mean() == pytest.approx(0.5, abs=0.08)
+    assert abs(actions[:, 0].mean()) < 0.02
+
+
+@pytest.mark.parametrize(("looks", "steps"), [([0, 1, 1, 0, 1], 16), ([0, 0, 0, 0, 0], 20), ([1, 0], 8)])
+def test_a_rollout_ends_early_only_once_it_is_back_in_known_territory(maze, looks, steps):
+    scores = iter(looks)
+    exploration = noisy(guide(state_score=lambda rows: np.array([0, next(scores), 0, 0])), known_steps=4)
+    trip = make_route(maze, stops=maze_stops(maze, 1), exploration=exploration).run(maze)
+    assert trip.rows.timeouts.tolist() == [False] * (steps - 1) + [True]
+
+
+def test_a_stop_whose_state_is_forbidden_is_passed_over():
+    seat = open_seat("PointMaze_Medium-v3")
+    stops = sorted(maze_stops(seat, 2), key=lambda stop: stop.position[0])
+    seat.forbid(lambda row: row[0] == stops[1].position[0])
+    rows = make_route(seat, stops=[Stop(stops[0].position, stop.state) for stop in stops]).run(seat).rows
+    assert rows.observations[rows.starts, :2].tolist() == [stops[0].position.tolist()]
 
 
 @pytest.mark.parametrize(("name", "success"), [("PointMaze_Large-v3", 0), ("lab:Tanks-v0", None)])

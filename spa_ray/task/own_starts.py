@@ -45,7 +45,8 @@ def check_starts(given: Any, source: str, layout: Layout, world: World | None) -
             f"{source} has states of {states.shape[1]} numbers, but those of {world.name} have {len(world.state())}. "
             "Give what get_simulator_state returns."
         )
-    for i in np.unique(np.linspace(0, len(states) - 1, CHECKED, dtype=int)):
+    allowed = [i for i, row in enumerate(observations) if not world.is_forbidden(row)]
+    for i in allowed[:: len(allowed) // CHECKED + 1]:
         seen = world.restore(states[i])
         # Ant and Humanoid also observe forces that only a step brings about, and that are 0 until then.
         if not (np.isclose(seen, observations[i], rtol=1e-3, atol=1e-4) | ((seen == 0) & seen.any())).all():

@@ -5,6 +5,7 @@ These tests use unittest, so that `make test-gpu` runs on a machine with nothing
 
 import copy
 import unittest
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ def as_module(params, *last):
 
 
 class Reference:
-    """Algorithm 1 of the paper, written the usual way and sharing no code with ours."""
+    """Algorithm 1 of SPA's paper and of IQL's, written the usual way and sharing no code with ours."""
 
     def __init__(self, state):
         self.actor, self.offline, self.best = (
@@ -76,8 +77,17 @@ class Reference:
         with torch.no_grad():
             a2 = (self.target_actor(s2) + (0.2 * noise).clamp(-0.5, 0.5)).clamp(-1, 1)
             target = returns + discounts * torch.min(*(q(critic, s2, a2) for critic in self.target_critics))
+            target = returns + discounts * self.value(s2)[:, 0] if method == "iql" else target
         stored = [q(critic, s, a) for critic in self.critics]
         self.descend(self.critics, sum(nn.functional.mse_loss(each, target) for each in stored))
+        if method == "iql":
+            gain = torch.min(*(q(critic, s, a) for critic in self.target_critics)).detach() - self.value(s)[:, 0]
+            weight = torch.exp(3 * gain.detach()).clamp(max=100)
+            self.descend(self.value, ((0.7 - (gain < 0).float()).abs() * gain**2).mean())
+            self.descend(self.actor, (weight[:, None] * (self.actor(s) - a) ** 2).mean())
+            self.masks.append(torch.ones(BATCH))
+            self.follow()
+            return
         if method == "spa":
             self.descend(self.value, nn.functional.mse_loss(self.value(s)[:, 0], stored[0].detach()))
         if count % 2:
@@ -92,6 +102,9 @@ class Reference:
             self.masks.append(proficient.float())
         distance = ((action - a) ** 2).mean(1)
         self.descend(self.actor, -2.5 / own.abs().mean().item() * own.mean() + (weight * distance).mean())
+        self.follow()
+
+    def follow(self):
         with torch.no_grad():
             for follower, leader in ((self.target_actor, self.actor), (self.target_critics, self.critics)):
                 for old, new in zip(follower.parameters(), leader.parameters(), strict=True):
@@ -120,12 +133,13 @@ class OnTheCpu(unittest.TestCase):
         for params, module in pairs:
             torch.testing.assert_close(as_module(params).state_dict(), module.state_dict(), atol=2e-5, rtol=1e-4)
         masks = torch.stack(reference.masks)
-        shares = {"spa": [part.mean() for part in masks.tensor_split([OFFLINE], 1)], "td3bc": [1, 1], "td3": [0, 0]}
+        shares = {"td3bc": [1, 1], "td3": [0, 0], "iql": [1, 1]}
+        shares["spa"] = [part.mean() for part in masks.tensor_split([OFFLINE], 1)]
         np.testing.assert_allclose([stats["constrained_offline"], stats["constrained_online"]], shares[method], 1e-6)
         assert method != "spa" or 0.05 < masks.mean() < 0.95, "the mask is nearly constant, so it went untested"
 
     def test_each_method_agrees_with_the_reference(self):
-        for method, layer_norm in (("spa", True), ("spa", False), ("td3bc", True), ("td3", False)):
+        for method, layer_norm in (("spa", True), ("spa", False), ("td3bc", True), ("td3", False), ("iql", True)):
             with self.subTest(method=method, layer_norm=layer_norm):
                 self.check_against_the_reference(method, layer_norm, compiled=False)
 
@@ -161,6 +175,14 @@ class OnTheCpu(unittest.TestCase):
         for reference in (state.offline_actor, state.best_actor):
             torch.testing.assert_close(reference, state.actor.params, atol=0, rtol=0)
 
+    def test_the_v_that_iql_trained_is_kept_for_finetuning(self):
+        trainer = make_trainer(device=self.device)
+        trainer.recipe = replace(trainer.recipe, method="iql")
+        assert "value_loss" in trainer.pretrain(3, seed=0)
+        trained = copy.deepcopy(trainer.state.value.params)
+        trainer.begin_finetuning(value_updates=0, seed=0)
+        torch.testing.assert_close(trainer.state.value.params, trained, atol=0, rtol=0)
+
     def test_bfloat16_stays_near_float32(self):
         exact, rounded = (
             make_trainer(device=self.device, precision=precision).finetune("spa", 20, 1.0, seed=0)
@@ -173,6 +195,9 @@ class OnTheCpu(unittest.TestCase):
 @unittest.skipUnless(torch.cuda.is_available(), "needs a GPU")
 class OnAGpu(OnTheCpu):
     device = "cuda"
+
+    def test_compiled_iql_agrees_with_the_reference(self):
+        self.check_against_the_reference("iql", layer_norm=True, compiled=True)
 
     def test_the_host_never_waits_inside_a_block(self):
         trainer = make_trainer(compiled=True, device="cuda")

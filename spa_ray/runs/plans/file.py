@@ -15,7 +15,7 @@ from spa_ray.settings.schema import Amount, Cost, Count, Forbidden, Position, Se
 class Terms(Section):
     """The settings of `collect` that the plan was made under, and is carried out under."""
 
-    budget: Amount | None
+    budget: Amount
     cost: Cost
     coordinates: Annotated[list[Count], Field(min_length=1)]
     step_cost: Amount

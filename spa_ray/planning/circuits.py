@@ -11,7 +11,7 @@ from ortools.sat.python import cp_model
 from spa_ray.planning.effort import Effort
 from spa_ray.planning.problem import Problem, Routes
 
-ARCS, NEAREST = 240, 5
+ARCS, NEAREST = 180, 5
 """A sparse circuit joins each place to as many of its nearest as make ARCS arcs, and to NEAREST at least."""
 WORK_PER_MODEL, WORK_PER_ARC = 5e-4, 1e-5
 """Building and loading a model, which CP-SAT does not count."""

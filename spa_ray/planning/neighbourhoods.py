@@ -9,19 +9,19 @@ from spa_ray.planning.effort import Effort
 from spa_ray.planning.paths import trim
 from spa_ray.planning.problem import TINY, Problem, Routes
 
-WORK = 0.03
+WORK = 0.02
 """The most that one neighbourhood gets."""
-SIZE = 40
+SIZE = 36
 """The free stops of the first neighbourhood. It grows while CP-SAT finishes them, and shrinks while it does not."""
 SWEEPS = 4
 """About how often a descent frees each stop."""
-TRADING = 0.75
+TRADING = 0.85
 """The share of a descent in which the budget may be overdrawn."""
-PAIRS, AWAY = 0.4, 0.3
+PAIRS, AWAY = 0.15, 0.2
 """The share of neighbourhoods that take in a second worker, and of those centred on a candidate off the routes."""
 OVERDRAFT = 0.1
 """As a share of the budget."""
-FIRST_PRICE, STEERING, LAST_PRICE = 0.5, 0.1, 0.3
+FIRST_PRICE, STEERING, LAST_PRICE = 0.6, 0.1, 0.3
 """The price starts at a share of the plan's prize for its cost, moves by a share a step, and fades from a share."""
 PULL = 0.3
 """How much a candidate's distance from the centre counts, beside that from the nearest free stop."""

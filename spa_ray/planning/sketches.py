@@ -13,7 +13,7 @@ from spa_ray.planning.problem import Problem, Routes
 REGIONS = 30
 """For one worker. Each worker has its own copy of the map's arcs, so several share a coarser map."""
 MOST_WORKERS, MOST_CANDIDATES = 4, 1000
-WORK, SHARE = 0.15, 0.3
+WORK, SHARE = 0.15, 0.15
 """The most that one sketch gets, and its largest share of all the work."""
 DISCOUNT = 0.25, 0.55
 """A good route passes over a region's poor stops, so a map charges only a share, in this range, of walking it all."""

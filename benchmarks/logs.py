@@ -27,6 +27,7 @@ LOGS = {
     "ant": MazeLog("AntMaze_UMaze-v4", (1, 1), {(1, 1)}, steer=trot, noise=0.1),
 }
 LOGS["large-whole"] = replace(LOGS["large"], missing=set())
+LOGS["medium-whole"] = replace(LOGS["medium"], missing=set())
 LOGS["ant-whole"] = replace(LOGS["ant"], missing=set())
 LOGS["ant-v5-whole"] = replace(LOGS["ant-whole"], env="AntMaze_UMaze-v5")
 

@@ -19,7 +19,7 @@ _MAZE = _COMMON | {
     "collect.round_steps": 200,
     "evaluation.every": 800,
     "evaluation.episodes": 20,
-    "replay.batch_size": 1024,
+    "network.hidden": [64, 64],
     "replay.n_step": 10,
     "replay.offline_share": 0.5,
     "learner.gamma": 0.995,
@@ -43,6 +43,7 @@ _ANT = _MAZE | {
     "collect.cost": "maze",
     "collect.noise": 0.2,
     "collect.noise_hold": 1,
+    "network.hidden": [256, 256],
     "collect.round_steps": 1000,
     "evaluation.every": 8000,
 }

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -76,6 +77,6 @@ def ratio(above: list[float], below: list[float]) -> str:
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(row), "|", flush=True)
     print()

@@ -23,7 +23,8 @@ class Job(NamedTuple):
     """What sets it apart from the task's other runs."""
     seed: int
     until: float | None = None
-    """The success at which it may stop."""
+    """It stops once it has reached this success, and has been evaluated at a cost of `beyond`."""
+    beyond: float = 0
 
     @property
     def key(self) -> str:
@@ -63,25 +64,26 @@ def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
 
     metrics, began = [], time.monotonic()
 
+    def curve() -> dict[str, list[float]]:
+        """An evaluation is priced at the rows that its policy was trained on, not at those collected meanwhile."""
+        steps, costs = ([0, *(each[name] for each in metrics)] for name in ("env_steps", "cost_spent"))
+        evaluations = {each["return_at"]: each for each in metrics if not np.isnan(each["return"])}
+        return {
+            "steps": list(evaluations),
+            "cost": [round(float(np.interp(at, steps, costs)), 1) for at in evaluations],
+            "return": [round(each["return"], 1) for each in evaluations.values()],
+            "success": [round(each["success"], 3) for each in evaluations.values() if not np.isnan(each["success"])],
+        }
+
     class Record(Callback):
         def on_trial_result(self, result: dict[str, Any], **_: Any) -> None:
-            metrics.append(latest := result["spa"])
-            if job.until and latest["success"] >= job.until:
+            metrics.append(result["spa"])
+            if job.until and max(curve()["success"], default=0) >= job.until and curve()["cost"][-1] >= job.beyond:
                 raise _EnoughError
 
     with tempfile.TemporaryDirectory() as out:
         with suppress(_EnoughError):
             spa_ray.train(**common | job.settings, seed=job.seed, out=out, quiet=True, callbacks=[Record()])
         device = json.loads(Path(out, "run.json").read_text())["device"]
-    # An evaluation is priced at the rows that its policy was trained on, not at those collected meanwhile.
-    steps, costs = ([0, *(each[name] for each in metrics)] for name in ("env_steps", "cost_spent"))
-    evaluations = {each["return_at"]: each for each in metrics if not np.isnan(each["return"])}
-    return job._asdict() | {
-        "device": device,
-        "seconds": round(time.monotonic() - began),
-        "spent": round(costs[-1], 3),
-        "steps": list(evaluations),
-        "cost": [round(float(np.interp(at, steps, costs)), 1) for at in evaluations],
-        "return": [round(each["return"], 1) for each in evaluations.values()],
-        "success": [round(each["success"], 3) for each in evaluations.values() if not np.isnan(each["success"])],
-    }
+    facts = {"device": device, "seconds": round(time.monotonic() - began), "spent": round(metrics[-1]["cost_spent"], 3)}
+    return job._asdict() | facts | curve()

@@ -6,46 +6,54 @@ from benchmarks.logs import log
 
 HOPPER_LOG = "local/hopper-medium-v0"
 
-_COMMON = {"collect.step_cost": 0.01, "resources.workers": 0, "checkpoint.every_seconds": 1e6}
+STEP_COST = 0.01
+
+_COMMON = {
+    "collect.step_cost": STEP_COST,
+    "finetune.value_updates": 200,
+    "network.hidden": [64, 64],
+    "learner.learning_rate": 1e-3,
+    "resources.workers": 0,
+}
 _MAZE = _COMMON | {
     "pretrain.updates": 2000,
-    "finetune.env_steps": 8000,
-    "finetune.updates_per_step": 4,
-    "finetune.value_updates": 200,
+    "finetune.env_steps": 12_000,
+    "finetune.updates_per_step": 2,
     "finetune.eta": 0.1,
     "collect.cost": "l1",
     "collect.noise": 0.6,
     "collect.noise_hold": 10,
-    "collect.round_steps": 200,
-    "evaluation.every": 800,
+    "collect.round_steps": 400,
+    "evaluation.every": 1200,
     "evaluation.episodes": 20,
-    "network.hidden": [64, 64],
     "replay.n_step": 10,
     "replay.offline_share": 0.5,
     "learner.gamma": 0.995,
     "learner.tau": 0.02,
-    "learner.learning_rate": 1e-3,
 }
 _HOPPER = _COMMON | {
     "dataset": HOPPER_LOG,
     "pretrain.method": "iql",
-    "pretrain.updates": 10_000,
+    "pretrain.updates": 5000,
     "finetune.env_steps": 20_000,
     "evaluation.every": 2000,
-    "evaluation.episodes": 5,
+    "evaluation.episodes": 4,
 }
 _ANT = _MAZE | {
     "pretrain.method": "iql",
     "pretrain.updates": 10_000,
-    "finetune.env_steps": 40_000,
+    "finetune.method": "iql",
+    "finetune.env_steps": 20_000,
     "finetune.updates_per_step": 1,
-    "finetune.eta": 10,
     "collect.cost": "maze",
     "collect.noise": 0.2,
     "collect.noise_hold": 1,
-    "network.hidden": [256, 256],
     "collect.round_steps": 1000,
-    "evaluation.every": 8000,
+    "evaluation.every": 5000,
+    "evaluation.episodes": 10,
+    "network.hidden": [128, 128],
+    "learner.beta": 10,
+    "learner.expectile": 0.9,
 }
 _SENSITIVE = {"medium": [(2.5, -0.5), (-0.5, 0.5), (-2.5, -1.5)], "large": [(2.5, -1), (-1.5, 1), (2.5, 3)]}
 """The centres of three regions: one at the way into the missing corner, and two on logged corridors."""

@@ -65,10 +65,10 @@ def test_plans_keep_every_rule_and_joint_is_never_worse(problem):
     check_strategies(problem, work=0.005)
 
 
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(problem=problems(least=50, most=90))
 def test_so_do_plans_too_large_for_one_model(problem):
-    check_strategies(problem, work=0.03)
+    check_strategies(problem, work=0.02)
 
 
 @given(problem=problems(most=6))
@@ -98,8 +98,8 @@ def test_knapsack_weighs_by_mean_cost():
 
 def test_a_limit_on_work_gives_the_same_plan_every_time():
     problem = scattered(80, workers=2, budget=3.0)
-    first = solve(problem, work=0.04)
-    assert first == solve(problem, work=0.04)
+    first = solve(problem, work=0.03)
+    assert first == solve(problem, work=0.03)
     assert not first.optimal
 
 

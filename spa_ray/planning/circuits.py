@@ -46,13 +46,21 @@ class Part:
 
 
 def replan(
-    problem: Problem, routes: Routes, part: Part, effort: Effort, *, budget: float, price: float, work: float
+    problem: Problem,
+    routes: Routes,
+    part: Part,
+    effort: Effort,
+    *,
+    budget: float,
+    price: float,
+    work: float,
+    until: float = 1,
 ) -> tuple[Routes, bool]:
     """Seek the most prize less `price` times cost, over short arcs. Also return whether the search finished."""
     model = _Model(problem, routes, part, budget, sparse=True)
     unit = _unit(problem.prize[part.free].max(initial=0) or problem.prize.max(), bits=20)
     model.sat.maximize(model.prize(unit) - model.cost(unit / price if price else math.inf))
-    return model.solve(effort, work=work)
+    return model.solve(effort, work, until)
 
 
 def prove(problem: Problem, routes: Routes, effort: Effort, until: float) -> tuple[Routes, bool]:
@@ -191,7 +199,8 @@ class _Circuit:
 def _contract(path: list[int], is_free: Callable[[int], bool]) -> tuple[list[int], list[int], dict[Arc, list[int]]]:
     """Return the path up to its first free stop, the places that become nodes, and the run behind each joining arc."""
     (_, head), *rest = [(free, list(run)) for free, run in groupby(path, is_free)]
-    kept, runs = [head[-1]], {}
+    kept = [head[-1]]
+    runs: dict[Arc, list[int]] = {}
     for free, run in rest:
         if free or len(run) == 1:
             kept += run

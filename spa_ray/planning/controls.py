@@ -5,6 +5,9 @@ import numpy as np
 from spa_ray.planning.effort import Effort
 from spa_ray.planning.problem import TINY, Problem, Routes
 
+LEADERS = 32
+"""How many stops are rated anew at each step, to set the mark that the others must beat."""
+
 
 def random_routes(problem: Problem, effort: Effort) -> Routes:
     """Send the least busy worker to any stop that it can afford, whatever the prize."""
@@ -13,14 +16,14 @@ def random_routes(problem: Problem, effort: Effort) -> Routes:
     while workers and not effort.is_late:
         for worker in workers.copy():
             if len(choices := np.flatnonzero(growth.allows(growth.extra[:, worker], slice(None)))):
-                growth.add(worker, rng.choice(choices))
+                growth.add(worker, int(rng.choice(choices)))
             else:
                 workers.remove(worker)
     return growth.routes
 
 
 def greedy_routes(problem: Problem, effort: Effort) -> Routes:
-    """Take the best prize for its cost next."""
+    """Take next the best prize for the cost of the journey to it."""
     return _best_first(_Growth(problem, problem.candidates, problem.budget), problem.prize[problem.candidates], effort)
 
 
@@ -48,7 +51,7 @@ class _Growth:
         return (extra <= self._left) & self._free[stops]
 
     def add(self, worker: int, stop: int) -> None:
-        self._left -= max(self.extra[stop, worker], self._left - np.finfo(float).max)
+        self._left -= self.extra[stop, worker]
         self._free[stop] = False
         self.routes[worker].append(int(self._stops[stop]))
         self._move(worker, self._stops[stop])
@@ -69,7 +72,7 @@ def _best_first(growth: _Growth, prize: np.ndarray, effort: Effort) -> Routes:
     everyone = slice(None)
     at_most = worth(everyone, everyone).max(axis=0)
     while len(prize) and not effort.is_late:
-        leaders = np.argpartition(-at_most, min(32, len(prize) - 1))[:32]
+        leaders = np.argpartition(-at_most, min(LEADERS, len(prize) - 1))[:LEADERS]
         at_most[leaders] = worth(everyone, leaders).max(axis=0)
         rivals = np.flatnonzero(at_most > at_most[leaders].max())
         at_most[rivals] = worth(everyone, rivals).max(axis=0)

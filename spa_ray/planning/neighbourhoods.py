@@ -19,8 +19,10 @@ TRADING = 0.85
 """The share of a descent in which the budget may be overdrawn."""
 PAIRS, AWAY = 0.15, 0.2
 """The share of neighbourhoods that take in a second worker, and of those centred on a candidate off the routes."""
-OVERDRAFT = 0.1
-"""As a share of the budget."""
+SPLITS = 0.5
+"""The share that have two centres, so that cost can move from one stretch of a route to another."""
+OVERDRAFT, OVERDRAWN_STOPS = 0.1, 15
+"""The overdraft is this share of the budget or, if that is less, what this many stops cost."""
 FIRST_PRICE, STEERING, LAST_PRICE = 0.6, 0.1, 0.3
 """The price starts at a share of the plan's prize for its cost, moves by a share a step, and fades from a share."""
 PULL = 0.3
@@ -30,6 +32,8 @@ PAIR_SIZE, PER_STOP, LEAST = 0.65, 3, 10
 
 
 class Neighbourhoods:
+    """Remembers, from one descent to the next, what size CP-SAT can finish and which places have been free."""
+
     def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
         self._problem, self._effort, self._rng = problem, effort, rng
         self._size = float(SIZE)
@@ -47,7 +51,7 @@ class Neighbourhoods:
         spent = problem.total_cost(routes) or min(problem.budget, 1 / TINY) or 1
         price = FIRST_PRICE * (problem.total_prize(routes) or problem.prize.max()) / spent
         trades = stops > SIZE / 2 and math.isfinite(problem.budget)
-        overdraft = problem.budget * min(OVERDRAFT, 15 / stops) if trades else 0
+        overdraft = problem.budget * min(OVERDRAFT, OVERDRAWN_STOPS / stops) if trades else 0
 
         for step in range(math.ceil(steps)):
             if effort.progress >= 1:
@@ -63,31 +67,43 @@ class Neighbourhoods:
         return problem.best(best, trim(problem, routes))
 
     def _improve(self, routes: Routes, price: float, budget: float, charged: float) -> Routes:
+        """Choose a neighbourhood by `price`, and solve it with the price `charged`."""
         part = self._choose(routes, price)
         routes, finished = replan(self._problem, routes, part, self._effort, budget=budget, price=charged, work=WORK)
         self._size = min(max(self._size * (1.03 if finished else 0.93), SIZE / 3), SIZE * 3)
         return routes
 
     def _choose(self, routes: Routes, price: float) -> Part:
-        """Free the stops round a place that has seldom been free, and the candidates there that are worth the most."""
+        """Centre on a place that has seldom been free, and take the one or two workers that pass nearest to it."""
         problem, rng = self._problem, self._rng
         owners = np.repeat(np.arange(len(routes)), [len(route) + 1 for route in routes])
         places = np.array([p for start, route in zip(problem.starts, routes, strict=True) for p in (start, *route)])
         others = np.setdiff1d(problem.candidates, places)
-        centres = np.intersect1d(others, problem.within_reach) if rng.random() < AWAY else []
-        centres = centres if len(centres) else places
-        centre = centres[(self._freed[centres] + rng.random(len(centres))).argmin()]
+        away = np.intersect1d(others, problem.within_reach)
+        centre = self._least_freed(away if len(away) and rng.random() < AWAY else places)
 
-        nearest = np.lexsort((rng.random(len(places)), problem.cost[centre, places], places != centre))
+        nearest = self._by_distance(centre, places)
         workers = list(dict.fromkeys(owners[nearest].tolist()))[: 1 + (rng.random() < PAIRS)]
-        theirs = places[nearest[np.isin(owners[nearest], workers)]]
+        theirs = places[np.isin(owners, workers)]
         size = int(min(self._size * PAIR_SIZE ** (len(workers) - 1), PER_STOP * len(theirs) + LEAST))
-        near = theirs[: max(size // 2, size - len(others))]
+        if len(theirs) <= size / 2 or rng.random() >= SPLITS:
+            return Part(workers, sorted(self._around(centre, theirs, others, size, price)))
+        free = self._around(centre, theirs, others, size // 2, price)
+        return Part(workers, sorted(free | self._around(self._least_freed(theirs), theirs, others, size // 2, price)))
 
+    def _around(self, centre: int, visited: np.ndarray, others: np.ndarray, size: int, price: float) -> set[int]:
+        """Free `size` places: half are the visited nearest to the centre, and half the others worth the most there."""
+        problem = self._problem
+        near = visited[self._by_distance(centre, visited)[: max(size // 2, size - len(others))]]
         distance = problem.cost[np.ix_([centre, *near], others)]
-        gain = problem.prize[others] - price * (distance.min(axis=0) + PULL * distance[0])
-        free = np.append(
-            np.intersect1d(near, problem.candidates), others[np.argsort(-gain, kind="stable")[: size - len(near)]]
-        )
-        self._freed[[centre, *near, *free]] += 1
-        return Part(workers, free.tolist())
+        detour = distance.min(axis=0) + PULL * distance[0]
+        richest = others[np.argsort(price * detour - problem.prize[others], kind="stable")[: size - len(near)]]
+        self._freed[[centre, *near, *richest]] += 1
+        return {*near.tolist(), *richest.tolist()} - {*problem.starts}
+
+    def _least_freed(self, places: np.ndarray) -> int:
+        return int(places[(self._freed[places] + self._rng.random(len(places))).argmin()])
+
+    def _by_distance(self, centre: int, places: np.ndarray) -> np.ndarray:
+        """Sort the centre first, and equally distant places at random: workers often share a start."""
+        return np.lexsort((self._rng.random(len(places)), self._problem.cost[centre, places], places != centre))

@@ -10,12 +10,12 @@ from spa_ray.planning.effort import Effort
 from spa_ray.planning.paths import trim
 from spa_ray.planning.problem import Problem, Routes
 
-REGIONS = 30
+REGIONS = 24
 """For one worker. Each worker has its own copy of the map's arcs, so several share a coarser map."""
 MOST_WORKERS, MOST_CANDIDATES = 4, 1000
-WORK, SHARE = 0.15, 0.15
-"""The most that one sketch gets, and its largest share of all the work."""
-DISCOUNT = 0.25, 0.55
+WORK, SHARE = 0.15, 0.25
+"""The most that one sketch gets, and its largest share of the effort."""
+DISCOUNT = 0.1, 0.45
 """A good route passes over a region's poor stops, so a map charges only a share, in this range, of walking it all."""
 
 
@@ -42,16 +42,8 @@ def sketch(problem: Problem, effort: Effort, rng: np.random.Generator) -> Routes
         problem.round_trip,
         math.ceil(problem.stop_limit * len(regions) / len(stops)),
     )
-    work = min(WORK, effort.work_until(effort.progress + SHARE))
-    tours, _ = replan(
-        coarse,
-        trim(coarse, greedy_routes(coarse, effort)),
-        Part.whole(coarse),
-        effort,
-        budget=coarse.budget,
-        price=0,
-        work=work,
-    )
+    first, until = trim(coarse, greedy_routes(coarse, effort)), min(effort.progress + SHARE, 1)
+    tours, _ = replan(coarse, first, Part.whole(coarse), effort, budget=coarse.budget, price=0, work=WORK, until=until)
 
     routes: Routes = []
     for start, tour in zip(problem.starts, tours, strict=True):

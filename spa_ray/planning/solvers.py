@@ -17,7 +17,7 @@ def solve(
 ) -> Plan:
     """Plan one route a worker, never over budget and with no stop twice.
 
-    The search ends after `time_limit` seconds. Without one it ends after `work` of CP-SAT's deterministic
+    The search ends after `time_limit` seconds. Without one it ends after `work`, in CP-SAT's deterministic
     seconds, and then the same problem and seed always give the same plan.
     """
     if time_limit is not None and not 0 < time_limit < math.inf:

@@ -23,8 +23,8 @@ class Job(NamedTuple):
     """What sets it apart from the task's other runs."""
     seed: int
     until: float | None = None
-    """It stops once it has reached this success, and has been evaluated at a cost of `beyond`."""
     beyond: float = 0
+    """It stops once it has been evaluated at this cost and, if `until` is set, has reached that success."""
 
     @property
     def key(self) -> str:
@@ -78,7 +78,9 @@ def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
     class Record(Callback):
         def on_trial_result(self, result: dict[str, Any], **_: Any) -> None:
             metrics.append(result["spa"])
-            if job.until and max(curve()["success"], default=0) >= job.until and curve()["cost"][-1] >= job.beyond:
+            so_far = curve()
+            has_succeeded = max(so_far["success"], default=0) >= (job.until or 0)
+            if (job.until or job.beyond) and has_succeeded and max(so_far["cost"], default=0) >= job.beyond:
                 raise _EnoughError
 
     with tempfile.TemporaryDirectory() as out:

@@ -1,12 +1,12 @@
-"""Return against cost for each strategy: python -m benchmarks.planning STUDY... [--processes N]
+"""Return against cost for each strategy: python -m benchmarks.planning [STUDY ...] [--processes N]
 
-Runs are added to benchmarks/results/planning.jsonl, and those that it holds are not made again.
+Runs are added to benchmarks/results/planning.jsonl, and those that it holds are not made again. The tables and the
+picture of docs/planning.md come from that file.
 """
 
 import argparse
 import math
-from collections.abc import Iterator
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 from benchmarks.campaigns import Job, carry_out, load
@@ -16,33 +16,101 @@ from benchmarks.timing import ROOT
 RESULTS = ROOT / "benchmarks/results/planning.jsonl"
 SUCCESS = 0.8
 STRATEGIES = ("reset", "random", "greedy", "knapsack", "joint")
-TUNING_SEEDS = (10, 11)
+MAZES = ("medium", "medium-sensitive", "large", "large-sensitive")
+SHOWN_COST = {"hopper": 400, "ant": 1000} | dict.fromkeys(MAZES, 120)
+"""The cost up to which curves are compared."""
+EXTRAS = {
+    "uncertain actions": {"collect.explore_rate": 0.5},
+    "early stops": {"collect.known_steps": 10},
+    "`neighbours`": {"collect.uncertainty": "neighbours"},
+    "`contrastive`": {"collect.uncertainty": "contrastive"},
+}
 
+Point = tuple[int, float | None]
+"""A rollout's steps, and what the budget allows for each one's journey. None means no budget."""
 Result = dict[str, Any]
 
 
-def variant(name: str, strategy: str, rollout: int, travel: float | None, steps: int | None = None) -> dict[str, Any]:
-    """`travel` is what the budget allows for each rollout's journey. None means no budget."""
-    steps = steps or task(name)["finetune.env_steps"]
-    budget = None if travel is None else round(steps * (STEP_COST + travel / rollout))
+def variant(name: str, strategy: str, point: Point, longer: int = 1) -> dict[str, Any]:
+    steps, (rollout, travel) = longer * task(name)["finetune.env_steps"], point
     return {
         "collect.strategy": strategy,
         "collect.rollout_steps": rollout,
-        "collect.budget": budget,
+        "collect.budget": None if travel is None else round(steps * (STEP_COST + travel / rollout)),
         "finetune.env_steps": steps,
     }
 
 
-def maze_grid(strategy: str) -> list[tuple[int, float | None]]:
-    """The control `random` is tried both with the planners' budget and without."""
-    return [(rollout, travel) for travel in ((None, 2) if strategy == "random" else (2,)) for rollout in (100, 200, 400)]
+def grid(name: str, strategy: str) -> list[Point]:
+    """The control `random` is tried both with the planners' budget and without. Under `reset` episodes run whole."""
+    if strategy == "reset":
+        return [(100, None)]
+    if name == "hopper":
+        return [(rollout, None if strategy == "random" else 4) for rollout in (100, 400)]
+    travels = (None, 2) if strategy == "random" else (2,)
+    return [(rollout, travel) for travel in travels for rollout in (50, 100, 200, 400)]
 
 
-def tuning_jobs(strategy: str, point: tuple[int, float | None]) -> list[Job]:
-    return [Job("large", variant("large", strategy, *point), seed, SUCCESS) for seed in TUNING_SEEDS]
+def trials(name: str, strategy: str, point: Point) -> list[Job]:
+    if name == "hopper":
+        return [Job(name, variant(name, strategy, point), 10, None, SHOWN_COST[name])]
+    return [Job(name, variant(name, strategy, point), seed, SUCCESS) for seed in (10, 11)]
 
 
-def tuning() -> Iterator[Job]:
-    for strategy in reversed(STRATEGIES[1:]):
-        for point in maze_grid(strategy):
-            yield from tuning_jobs(strategy, point)
+def cost_to_succeed(result: Result) -> float:
+    return next(
+        (cost for cost, each in zip(result["cost"], result["success"], strict=True) if each >= SUCCESS), math.inf
+    )
+
+
+def return_at(result: Result, cost: float) -> float:
+    """Of the last evaluation within that cost."""
+    return [each for spent, each in zip(result["cost"], result["return"], strict=True) if spent <= cost][-1]
+
+
+def chosen(name: str, strategy: str) -> Point:
+    """Return the point of the grid that did best on the tuning seeds. All mazes take the large one's."""
+    name, results = "hopper" if name == "hopper" else "large", load(RESULTS)
+
+    def loss(point: Point) -> float:
+        runs = [results[job.key] for job in trials(name, strategy, point)]
+        if name == "hopper":
+            return -fmean(return_at(run, SHOWN_COST[name] * i / 10) for run in runs for i in range(1, 11))
+        return fmean(min(cost_to_succeed(run), 2 * run["spent"]) for run in runs)  # A failure counts double.
+
+    points = grid(name, strategy)
+    return min(points, key=loss) if len(points) > 1 else points[0]
+
+
+def finals(name: str, strategy: str, extra: dict[str, Any] | None = None) -> list[Job]:
+    """The large maze gets more steps, so that the controls can succeed, and more seeds for `joint` and `random`."""
+    point = (200, None if strategy in ("reset", "random") else 8) if name == "ant" else chosen(name, strategy)
+    settings = variant(name, strategy, point, longer=3 if name == "large" else 1) | (extra or {})
+    seeds = 5 if name == "large" and strategy in ("joint", "random") else 3
+    return [Job(name, settings, seed, SUCCESS if name in MAZES else None, SHOWN_COST[name]) for seed in range(seeds)]
+
+
+def jobs(study: str) -> list[Job]:
+    match study:
+        case "tuning":
+            points = [(n, s, p) for n in ("large", "hopper") for s in STRATEGIES[1:] for p in grid(n, s)]
+            return [job for point in points for job in trials(*point)]
+        case "extras":
+            return [job for extra in EXTRAS.values() for job in finals("large", "joint", extra)]
+        case "ant":
+            return [job for strategy in ("random", "joint") for job in finals("ant", strategy)]
+    return [job for strategy in STRATEGIES for job in finals(study, strategy)]
+
+
+if __name__ == "__main__":
+    from benchmarks.planning_report import report
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument(
+        "studies", nargs="*", choices=["tuning", *MAZES, "hopper", "extras", "ant"], help="tuning first"
+    )
+    parser.add_argument("--processes", type=int, default=1)
+    options = parser.parse_args()
+    for study in options.studies:
+        carry_out(jobs(study), RESULTS, options.processes)
+    report()

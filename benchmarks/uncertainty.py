@@ -1,6 +1,5 @@
 """How well each estimator tells a region that was cut out of a log from the rest. docs/planning.md has the method."""
 
-import time
 import warnings
 from collections.abc import Iterator
 
@@ -43,13 +42,12 @@ def rows() -> Iterator[list[str]]:
         regions = cuts(observations[:, place], observations[:, velocity])
         cells = []
         for method in METHODS:
-            areas, began = [], time.perf_counter()
+            areas = []
             for is_cut in regions.values():
                 estimator = spa_ray.fit_uncertainty(data.take(~is_cut & ~is_held_out), method)
                 missing, known = (rng.choice(observations[is_held_out & side], PROBES) for side in (is_cut, ~is_cut))
                 areas.append(mannwhitneyu(estimator(missing), estimator(known)).statistic / PROBES**2)
-            seconds = (time.perf_counter() - began) / len(regions)
-            cells.append(f"{', '.join(f'{area:.3f}' for area in areas)} ({seconds:.1f} s)")
+            cells.append(", ".join(f"{area:.3f}" for area in areas))
         yield [name, str(observations.shape[1]), *cells]
 
 

@@ -35,7 +35,14 @@ def draw_routes(
         logged, candidates, names = np.c_[logged, np.zeros(len(logged))], np.c_[candidates, prizes], [*names, "prize"]
     panel.plot(*logged.T[:2], ".", markersize=1, alpha=0.15, color="#64748b", zorder=1)
     dots = panel.scatter(
-        *candidates.T[:2], c=prizes, s=30, cmap="YlOrRd", edgecolors="#94a3b8", linewidths=0.4, zorder=2
+        candidates[:, 0],
+        candidates[:, 1],
+        c=prizes,
+        s=30,
+        cmap="YlOrRd",
+        edgecolors="#94a3b8",
+        linewidths=0.4,
+        zorder=2,
     )
     figure.colorbar(dots, label="A candidate's prize", shrink=0.7)
     is_few = sum(map(len, routes)) <= MOST_NUMBERED

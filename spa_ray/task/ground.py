@@ -109,7 +109,8 @@ def check_widths(collect: Collect, coordinates: list[int], size: int, homes: Seq
             f"{'collect.coordinates' if collect.coordinates else 'position_columns'} names column {max(coordinates)}, "
             f"but observations have {size}. Count columns from 0."
         )
-    positions = [("home", home) for home in homes] + [("sensitive", region.centre) for region in collect.sensitive]
+    positions: list[tuple[str, Sequence[float | None] | None]] = [("home", home) for home in homes]
+    positions += [("sensitive", region.centre) for region in collect.sensitive]
     positions += [("forbidden", p) for region in collect.forbidden for p in (region.centre, region.low, region.high)]
     for name, position in positions:
         if position is not None and len(position) != len(coordinates):

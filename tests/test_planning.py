@@ -140,7 +140,7 @@ def test_a_plan_that_spends_the_budget_to_the_last_bit_is_not_missed():
 
 
 def test_the_largest_prizes_that_there_is_room_for_are_optimal():
-    problem = scattered(100, workers=2, budget=math.inf, max_stops=3)
+    problem = scattered(100, workers=2, budget=math.inf, max_stops=np.int64(3))
     plan = solve(problem, work=0.001)
     assert plan.optimal
     assert plan.prize == pytest.approx(np.sort(problem.prize[2:])[-6:].sum())

@@ -77,7 +77,7 @@ class Problem:
 
     @property
     def stop_limit(self) -> int:
-        return len(self.candidates) if self.max_stops is None else min(self.max_stops, len(self.candidates))
+        return len(self.candidates) if self.max_stops is None else min(int(self.max_stops), len(self.candidates))
 
     def route_cost(self, worker: int, route: list[int]) -> float:
         path = np.array([self.starts[worker], *route])

@@ -37,6 +37,7 @@ bench: install bench-peers
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.endurance
+	$(BIN)/python -m benchmarks.solvers
 
 # The peers need versions of Gymnasium that clash with RLlib's, so each has an environment of its own.
 PEER_sbx := sbx-rl==0.28.0

@@ -1,7 +1,7 @@
 """Uncertainty as the widest gap in the data, over many views of the observation.
 
 Among many columns, every row is far from its neighbours, and a hole in two of them hardly adds to that. So each
-column, each two adjacent ones and the length of those two are searched by themselves too.
+column, pairs of columns and the length of each two adjacent ones are searched by themselves too.
 """
 
 import numpy as np
@@ -12,13 +12,15 @@ from spa_ray.uncertainty.estimator import Estimator
 from spa_ray.uncertainty.guide import Guide
 from spa_ray.uncertainty.neighbours import Neighbours
 
-SHELL = 8
-"""A gap is measured against the room that the nearest SHELL rows take."""
-SEARCHES = (16, 128, 1024, 4096)
+PAIRS = 64
+"""Adjacent columns are always paired, and those further apart as long as that makes no more pairs than this."""
+SHELL, POWER = 24, 0.7
+"""A gap is measured against this power of the room that the nearest SHELL rows take."""
+SEARCHES = (32, 128, 1024, 4096)
 """How many neighbours are looked through in turn, for SHELL from other episodes."""
 USUAL, TRIED = 0.99, 1024
 """Each view's unit is this quantile of its gaps, at that many logged rows."""
-MOST_POINTS = 12_000_000
+MOST_POINTS = 16_000_000
 """Over all views. A log that would have more is thinned for them."""
 LEAF = 1024
 """The fewest new rows that get trees of their own for good."""
@@ -28,8 +30,9 @@ class Gaps(Estimator):
     def __init__(self, data: Transitions) -> None:
         super().__init__(data)
         self._whole, self._rows = Neighbours(data), 0
-        self._stride = -(-3 * data.observations.size // MOST_POINTS)
-        self._points, self._episodes = np.empty((0, len(self._mean)), np.float32), np.empty(0, np.int64)
+        self._pairs_of_columns = _pair_up(width := len(self._mean))
+        self._stride = -(-len(data) * (2 * width + len(self._pairs_of_columns)) // MOST_POINTS)
+        self._points, self._episodes = np.empty((0, width), np.float32), np.empty(0, np.int64)
         self._episode_count = 0
         self._keep(data)
         self._logged = len(self._points)
@@ -57,7 +60,7 @@ class Gaps(Estimator):
     def _views(self, rows: np.ndarray) -> list[np.ndarray]:
         raw, spread = rows * self._spread + self._mean, self._spread
         lengths = np.hypot(raw[:, :-1], raw[:, 1:]) / np.maximum(spread[:-1], spread[1:])
-        return [*rows.T[..., None], *lengths.T[..., None], *(rows[:, i : i + 2] for i in range(len(spread) - 1))]
+        return [*rows.T[..., None], *lengths.T[..., None], *(rows[:, pair] for pair in self._pairs_of_columns)]
 
     def _gaps(self, rows: np.ndarray, episodes: np.ndarray | None) -> np.ndarray:
         """Return rows by views. In a hole the nearest row is far, and many more follow close behind it."""
@@ -69,7 +72,7 @@ class Gaps(Estimator):
             distances[np.isinf(distances)] = 1.0  # As for `neighbours`, where the data has too few episodes.
             distances = np.maximum.accumulate(distances, axis=1)
             nearest, shell = distances[:, 0], distances[:, -1] - distances[:, 0]
-            gaps.append(nearest / np.sqrt(shell + nearest / 100 + 1e-6))
+            gaps.append(nearest / (shell + nearest / 100 + 1e-6) ** POWER)
         return np.column_stack(gaps)
 
     def _spans(self) -> list[tuple[int, int]]:
@@ -96,3 +99,12 @@ class Gaps(Estimator):
             if episodes is None or count >= tree.n or not len(open_ := open_[count - is_own.sum(axis=1) < SHELL]):
                 break
         return nearest
+
+
+def _pair_up(width: int) -> list[list[int]]:
+    pairs: list[list[int]] = []
+    for apart in range(1, width):
+        if apart > 1 and len(pairs) + width - apart > PAIRS:
+            break
+        pairs += [[i, i + apart] for i in range(width - apart)]
+    return pairs

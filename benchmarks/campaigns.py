@@ -15,6 +15,7 @@ import numpy as np
 
 import spa_ray
 from benchmarks.tasks import task
+from spa_ray.reports.records import cost_at
 
 
 class Job(NamedTuple):
@@ -65,12 +66,10 @@ def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
     metrics, began = [], time.monotonic()
 
     def curve() -> dict[str, list[float]]:
-        """An evaluation is priced at the rows that its policy was trained on, not at those collected meanwhile."""
-        steps, costs = ([0, *(each[name] for each in metrics)] for name in ("env_steps", "cost_spent"))
         evaluations = {each["return_at"]: each for each in metrics if not np.isnan(each["return"])}
         return {
             "steps": list(evaluations),
-            "cost": [round(float(np.interp(at, steps, costs)), 1) for at in evaluations],
+            "cost": cost_at(list(evaluations), metrics).round(1).tolist(),
             "return": [round(each["return"], 1) for each in evaluations.values()],
             "success": [round(each["success"], 3) for each in evaluations.values() if not np.isnan(each["success"])],
         }

@@ -17,6 +17,7 @@ _HOMES = {
     "load_dataset": "data.loading",
     "load_policy": "policy",
     "plan": "runs.plans.drafting",
+    "report": "runs.reporting",
     "start_ray": "algorithms.rllib.cluster",
     "sweep": "runs.sweeps.sweeping",
     "train": "runs.training",

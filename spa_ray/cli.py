@@ -18,6 +18,7 @@ _COMMANDS = {
     "plan": "choose the starts that are most worth a budget, and write them as a plan with a picture",
     "collect": "carry a plan out with the policy of a run, and write a Minari dataset",
     "evaluate": "run the policy of a run on new episodes",
+    "report": "write one HTML page of curves and tables for a run, several runs or a sweep",
     "export": "write the policy of a run as an ONNX file, with its scaling inside",
 }
 _KEPT = dict.fromkeys(("demo", "train", "sweep"), "Repeat the command to resume from the last checkpoint.")
@@ -80,6 +81,8 @@ def _run(arguments: list[str]) -> int:
         Display().evaluation(spa_ray.evaluate(**options))
     elif command == "export":
         print(spa_ray.export(**options))
+    elif command == "report":
+        print(spa_ray.report(*options["runs"], out=options["out"]))
     elif command == "sweep":
         from spa_ray.settings.sources import parse_grid
 
@@ -145,6 +148,10 @@ def _parser(arguments: list[str]) -> argparse.ArgumentParser:
         commands[name].add_argument("--env", metavar="ID", help="default: the env of the run")
     commands["collect"].add_argument("--plan", required=True, metavar="FILE", help="what `spa-ray plan` wrote")
     commands["collect"].add_argument("--id", required=True, help="the new dataset's, such as lab/arm-extra-v0")
+    commands["report"].add_argument("runs", nargs="+", metavar="RUN", help="the folder of a run or of a sweep")
+    commands["report"].add_argument(
+        "--out", metavar="FILE", help="default: report.html, inside RUN if there is just one"
+    )
     commands["export"].add_argument("file", help="the ONNX file to write")
     evaluate = commands["evaluate"].add_argument
     evaluate("--episodes", type=int, metavar="N", help="default: as many as in training")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.func import grad, grad_and_value
 
-from spa_ray.algorithms import losses
+from spa_ray.algorithms import ablations, losses
 from spa_ray.algorithms.adam import Trained, adam
 from spa_ray.algorithms.networks import Params, act, q_value, state_value
 from spa_ray.algorithms.state import State
@@ -32,6 +32,8 @@ class Recipe:
     tau: float = 0.005
     target_noise: float = 0.2
     target_noise_clip: float = 0.5
+    mask: Literal["dual", "offline", "best", "random"] = "dual"
+    correction: Literal["value", "none", "random"] = "value"
     expectile: float = 0.7
     beta: float = 3.0
     precision: torch.dtype | None = None
@@ -77,12 +79,22 @@ def constrained_rows(recipe: Recipe, state: State, observations: Tensor, q: Tens
     """Mark the rows where the actor is held to the logged action. `q` is Q1(s, π(s)), at full precision."""
     if recipe.method != "spa":
         return torch.full_like(q, recipe.method == "td3bc", dtype=torch.bool)
+    split, critic = [recipe.offline_rows], state.critics[0].params
+    offline, online = observations.tensor_split(split)
     reference = losses.reference_action(
-        act(state.offline_actor, observations[: recipe.offline_rows], recipe.precision),
-        act(state.best_actor, observations[recipe.offline_rows :], recipe.precision),
+        act(state.best_actor if recipe.mask == "best" else state.offline_actor, offline, recipe.precision),
+        act(state.offline_actor if recipe.mask == "offline" else state.best_actor, online, recipe.precision),
     )
-    proficient = losses.is_proficient(q, q_value(state.critics[0].params, observations, reference))
-    return losses.correct_proficiency(proficient, q, state_value(state.value.params, observations))
+    proficient = mask = losses.is_proficient(q, q_value(critic, observations, reference))
+    if recipe.correction != "none":
+        mask = losses.correct_proficiency(proficient, q, state_value(state.value.params, observations))
+    if recipe.correction == "random":
+        mask = torch.cat(
+            [ablations.correct_at_random(*part) for part in torch.stack([proficient, mask]).tensor_split(split, 1)]
+        )
+    if recipe.mask == "random":
+        mask = torch.cat([ablations.mask_at_random(part) for part in mask.tensor_split(split)])
+    return mask
 
 
 def loss_and_metrics(actor_loss: ActorLoss, *arguments: Any) -> tuple[Tensor, Stats]:

@@ -1,1 +1,1 @@
-"""Pictures of runs."""
+"""Statistics and pictures of runs, and the page that holds them."""

@@ -100,6 +100,10 @@ class Finetune(Section):
     """Steps to collect; 0 trains offline only."""
     eta: Amount = 0.3
     """η, the weight of SPA's constraint. Lower suits poor data; higher protects a good policy."""
+    mask: Literal["dual", "offline", "best", "random"] = "dual"
+    """SPA's reference policy: one for each kind of row, or one for all; or a random mask at the same rate."""
+    correction: Literal["value", "none", "random"] = "value"
+    """What unmarks proficient rows: V, by Eq. 5; nothing; or chance, at the same rate."""
     updates_per_step: Size = 1
     """Updates for each step collected."""
     value_updates: Count = 1000

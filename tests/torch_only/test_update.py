@@ -13,10 +13,10 @@ from rows import random_rows
 from torch import nn
 
 from spa_ray.algorithms.compiling import has_compiler
-from spa_ray.algorithms.networks import init_mlp, q_value, state_value
+from spa_ray.algorithms.networks import act, init_mlp, q_value, state_value
 from spa_ray.algorithms.state import Networks, State
 from spa_ray.algorithms.trainer import BLOCK, Schedule, Trainer, Updates, assign
-from spa_ray.algorithms.update import Recipe
+from spa_ray.algorithms.update import Recipe, constrained_rows
 from spa_ray.data.buffer import Batch, ReplayBuffer
 from spa_ray.data.scaling import Scaling
 
@@ -154,6 +154,14 @@ class OnTheCpu(unittest.TestCase):
         assert np.isfinite(list(stats.values())).all()
         assert stats["constrained_offline"] == 1
 
+    def test_on_a_log_without_rewards_pretraining_only_imitates(self):
+        trainers = [make_trainer(device=self.device) for _ in range(2)]
+        trainers[1].state.critics[0].params["weight2"].neg_()
+        for trainer in trainers:
+            trainer.buffer.log_has_rewards = False
+            trainer.pretrain(4, seed=0)
+        torch.testing.assert_close(*(trainer.state.actor.params for trainer in trainers), atol=0, rtol=0)
+
     def test_the_actor_keeps_its_rhythm_across_calls(self):
         trainer = make_trainer(device=self.device)
         assert ["actor_loss" in trainer.pretrain(1, seed) for seed in range(4)] == [False, True, False, True]
@@ -174,6 +182,28 @@ class OnTheCpu(unittest.TestCase):
         assert error() < at_first
         for reference in (state.offline_actor, state.best_actor):
             torch.testing.assert_close(reference, state.actor.params, atol=0, rtol=0)
+
+    def test_each_ablation_changes_the_mask_as_the_paper_says(self):
+        trainer = make_trainer(device=self.device)
+        state, rows = trainer.state, torch.randn(4000, 3, generator=torch.Generator().manual_seed(0)).to(self.device)
+
+        def value(actor):
+            return q_value(state.critics[0].params, rows, act(actor, rows))
+
+        def mask(**ablation):
+            return constrained_rows(Recipe("spa", 1000, **ablation), state, rows, q)
+
+        q = value(state.actor.params)
+        beats_v, spa, plain = q >= state_value(state.value.params, rows), mask(), mask(correction="none")
+        assert torch.equal(mask(mask="offline"), beats_v & (q >= value(state.offline_actor)))
+        assert torch.equal(mask(mask="best"), beats_v & (q >= value(state.best_actor)))
+        assert torch.equal(plain & beats_v, spa)
+        for random, among in ((mask(mask="random"), torch.ones_like(spa)), (mask(correction="random"), plain)):
+            assert not (random & ~among).any()
+            for part in (slice(1000), slice(1000, None)):
+                assert random[part].sum() == spa[part].sum()
+            pair = torch.stack([random, spa])[:, 1000:][:, among[1000:]].float()
+            assert torch.corrcoef(pair)[0, 1].abs() < 0.1
 
     def test_the_v_that_iql_trained_is_kept_for_finetuning(self):
         trainer = make_trainer(device=self.device)

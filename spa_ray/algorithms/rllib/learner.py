@@ -57,6 +57,8 @@ class SPALearner(TorchLearner):
                 tau=learner.tau,
                 target_noise=learner.target_noise,
                 target_noise_clip=learner.target_noise_clip,
+                mask=settings.finetune.mask,
+                correction=settings.finetune.correction,
                 expectile=learner.expectile,
                 beta=learner.beta,
                 precision=torch.bfloat16 if precision == "bfloat16" else None,

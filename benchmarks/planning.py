@@ -17,13 +17,12 @@ RESULTS = ROOT / "benchmarks/results/planning.jsonl"
 SUCCESS = 0.8
 STRATEGIES = ("reset", "random", "greedy", "knapsack", "joint")
 MAZES = ("medium", "medium-sensitive", "large", "large-sensitive")
-SHOWN_COST = {"hopper": 400, "ant": 1000} | dict.fromkeys(MAZES, 120)
+STUDIES = ("maze-tuning", *MAZES, "extras", "hopper-tuning", "hopper", "ant")
+SHOWN_COST = {"hopper": 300, "ant": 0} | dict.fromkeys(MAZES, 120)
 """The cost up to which curves are compared."""
 EXTRAS = {
-    "uncertain actions": {"collect.explore_rate": 0.5},
+    "uncertain actions": {"collect.explore_rate": 1},
     "early stops": {"collect.known_steps": 10},
-    "`neighbours`": {"collect.uncertainty": "neighbours"},
-    "`contrastive`": {"collect.uncertainty": "contrastive"},
 }
 
 Point = tuple[int, float | None]
@@ -47,8 +46,8 @@ def grid(name: str, strategy: str) -> list[Point]:
         return [(100, None)]
     if name == "hopper":
         return [(rollout, None if strategy == "random" else 4) for rollout in (100, 400)]
-    travels = (None, 2) if strategy == "random" else (2,)
-    return [(rollout, travel) for travel in travels for rollout in (50, 100, 200, 400)]
+    unbudgeted: list[Point] = [(rollout, None) for rollout in (50, 100, 200, 400) if strategy == "random"]
+    return [(rollout, 2) for rollout in (50, 100, 200)] + unbudgeted
 
 
 def trials(name: str, strategy: str, point: Point) -> list[Job]:
@@ -69,8 +68,8 @@ def return_at(result: Result, cost: float) -> float:
 
 
 def chosen(name: str, strategy: str) -> Point:
-    """Return the point of the grid that did best on the tuning seeds. All mazes take the large one's."""
-    name, results = "hopper" if name == "hopper" else "large", load(RESULTS)
+    """Return the point of the grid that did best on the tuning seeds. All mazes take the medium one's."""
+    name, results = "hopper" if name == "hopper" else "medium", load(RESULTS)
 
     def loss(point: Point) -> float:
         runs = [results[job.key] for job in trials(name, strategy, point)]
@@ -85,16 +84,16 @@ def chosen(name: str, strategy: str) -> Point:
 def finals(name: str, strategy: str, extra: dict[str, Any] | None = None) -> list[Job]:
     """The large maze gets more steps, so that the controls can succeed, and more seeds for `joint` and `random`."""
     point = (200, None if strategy in ("reset", "random") else 8) if name == "ant" else chosen(name, strategy)
-    settings = variant(name, strategy, point, longer=3 if name == "large" else 1) | (extra or {})
+    settings = variant(name, strategy, point, longer=4 if name == "large" else 1) | (extra or {})
     seeds = 5 if name == "large" and strategy in ("joint", "random") else 3
     return [Job(name, settings, seed, SUCCESS if name in MAZES else None, SHOWN_COST[name]) for seed in range(seeds)]
 
 
 def jobs(study: str) -> list[Job]:
     match study:
-        case "tuning":
-            points = [(n, s, p) for n in ("large", "hopper") for s in STRATEGIES[1:] for p in grid(n, s)]
-            return [job for point in points for job in trials(*point)]
+        case "maze-tuning" | "hopper-tuning":
+            name = "hopper" if study == "hopper-tuning" else "medium"
+            return [job for s in STRATEGIES[1:] for point in grid(name, s) for job in trials(name, s, point)]
         case "extras":
             return [job for extra in EXTRAS.values() for job in finals("large", "joint", extra)]
         case "ant":
@@ -106,9 +105,7 @@ if __name__ == "__main__":
     from benchmarks.planning_report import report
 
     parser = argparse.ArgumentParser()
-    parser.add_argument(
-        "studies", nargs="*", choices=["tuning", *MAZES, "hopper", "extras", "ant"], help="tuning first"
-    )
+    parser.add_argument("studies", nargs="*", choices=STUDIES, help="each needs its tuning first")
     parser.add_argument("--processes", type=int, default=1)
     options = parser.parse_args()
     for study in options.studies:

@@ -48,7 +48,7 @@ def report() -> None:
     names = [f"`{strategy}`" for strategy in STRATEGIES]
     runs = {name: [stored(finals(name, strategy)) for strategy in STRATEGIES] for name in TASKS}
     print_table(
-        ["Chosen", *names], ([name, *(str(chosen(name, s)) for s in STRATEGIES)] for name in ("large", "hopper"))
+        ["Chosen", *names], ([name, *(str(chosen(name, s)) for s in STRATEGIES)] for name in ("medium", "hopper"))
     )
     print_table(["Cost to succeed", *names], ([name, *map(costs, runs[name])] for name in MAZES))
     print_table(

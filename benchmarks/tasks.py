@@ -10,32 +10,32 @@ STEP_COST = 0.01
 
 _COMMON = {
     "collect.step_cost": STEP_COST,
-    "finetune.value_updates": 200,
+    "finetune.value_updates": 100,
+    "network.hidden": [64, 64],
+    "learner.learning_rate": 1e-3,
     "resources.workers": 0,
 }
 _MAZE = _COMMON | {
-    "pretrain.updates": 2000,
+    "pretrain.updates": 200,  # The log holds no reward.
     "finetune.env_steps": 6400,
-    "finetune.updates_per_step": 4,
+    "finetune.updates_per_step": 2,
     "finetune.eta": 0.1,
     "collect.cost": "l1",
     "collect.noise": 0.6,
     "collect.noise_hold": 10,
     "collect.round_steps": 400,
-    "evaluation.every": 400,
+    "evaluation.every": 800,
     "evaluation.episodes": 20,
-    "replay.batch_size": 1024,
     "replay.n_step": 10,
     "replay.offline_share": 0.5,
     "learner.gamma": 0.995,
     "learner.tau": 0.02,
-    "learner.learning_rate": 1e-3,
 }
 _HOPPER = _COMMON | {
     "dataset": HOPPER_LOG,
     "pretrain.method": "iql",
-    "pretrain.updates": 8000,
-    "finetune.env_steps": 20_000,
+    "pretrain.updates": 3000,
+    "finetune.env_steps": 14_000,
     "evaluation.every": 2000,
     "evaluation.episodes": 4,
 }
@@ -43,7 +43,7 @@ _ANT = _MAZE | {
     "pretrain.method": "iql",
     "pretrain.updates": 10_000,
     "finetune.method": "iql",
-    "finetune.env_steps": 30_000,
+    "finetune.env_steps": 20_000,
     "finetune.updates_per_step": 1,
     "collect.cost": "maze",
     "collect.noise": 0.2,

@@ -82,9 +82,7 @@ class Trainer:
 
     def pretrain(self, updates: int, seed: int) -> dict[str, float]:
         """Train on the log alone, and return the means of the updates' stats."""
-        # Without a reward Q is only noise, which λ would magnify until the actor is stuck at its bounds.
-        alpha = self.recipe.alpha if self.buffer.log_has_rewards else 0.0
-        recipe = replace(self.recipe, offline_rows=self.schedule.batch_size, alpha=alpha, actor_loss=spa_actor_loss)
+        recipe = replace(self.recipe, offline_rows=self.schedule.batch_size, actor_loss=spa_actor_loss)
         return self._train(recipe, updates, 1.0, seed)
 
     def finetune(self, method: Method, updates: int, eta: float, seed: int) -> dict[str, float]:

@@ -56,7 +56,7 @@ class ReplayBuffer:
         self.gamma, self.n_step, self.reward_scale, self.device = gamma, n_step, reward_scale, torch.device(device)
         self.observation_size, self.action_size = offline.observations.shape[1], scaling.action_size
         self._scaling = Scaling(*map(self._tensor, astuple(scaling)))  # type: ignore[arg-type]
-        self.offline, self.log_has_rewards = self._table(offline), bool(offline.rewards.any())
+        self.offline = self._table(offline)
         self.clear_online()
 
     def clear_online(self) -> None:

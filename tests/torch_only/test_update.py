@@ -154,14 +154,6 @@ class OnTheCpu(unittest.TestCase):
         assert np.isfinite(list(stats.values())).all()
         assert stats["constrained_offline"] == 1
 
-    def test_on_a_log_without_rewards_pretraining_only_imitates(self):
-        trainers = [make_trainer(device=self.device) for _ in range(2)]
-        trainers[1].state.critics[0].params["weight2"].neg_()
-        for trainer in trainers:
-            trainer.buffer.log_has_rewards = False
-            trainer.pretrain(4, seed=0)
-        torch.testing.assert_close(*(trainer.state.actor.params for trainer in trainers), atol=0, rtol=0)
-
     def test_the_actor_keeps_its_rhythm_across_calls(self):
         trainer = make_trainer(device=self.device)
         assert ["actor_loss" in trainer.pretrain(1, seed) for seed in range(4)] == [False, True, False, True]

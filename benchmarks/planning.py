@@ -84,8 +84,8 @@ def chosen(name: str, strategy: str) -> Point:
 def finals(name: str, strategy: str, extra: dict[str, Any] | None = None) -> list[Job]:
     """The large maze gets more steps, so that the controls can succeed, and more seeds for `joint` and `random`."""
     point = (200, None if strategy in ("reset", "random") else 8) if name == "ant" else chosen(name, strategy)
-    settings = variant(name, strategy, point, longer=4 if name == "large" else 1) | (extra or {})
-    seeds = 5 if name == "large" and strategy in ("joint", "random") else 3
+    settings = variant(name, strategy, point, longer=3 if name == "large" else 1) | (extra or {})
+    seeds = 2 if name == "ant" else 5 if name == "large" and strategy in ("joint", "random") else 3
     return [Job(name, settings, seed, SUCCESS if name in MAZES else None, SHOWN_COST[name]) for seed in range(seeds)]
 
 

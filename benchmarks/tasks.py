@@ -63,4 +63,7 @@ def task(name: str) -> dict[str, Any]:
         return _HOPPER
     maze, _, is_sensitive = name.partition("-")
     regions = [{"centre": centre, "radius": 1.2, "alpha": 3} for centre in _SENSITIVE[maze]] if is_sensitive else []
-    return (_ANT if maze == "ant" else _MAZE) | {"dataset": log(maze), "collect.sensitive": regions}
+    return {"medium": _MAZE, "large": _MAZE | {"evaluation.every": 1200}, "ant": _ANT}[maze] | {
+        "dataset": log(maze),
+        "collect.sensitive": regions,
+    }

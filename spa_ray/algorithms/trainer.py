@@ -14,7 +14,7 @@ from spa_ray.algorithms.compiling import InPlace, Step
 from spa_ray.algorithms.cuda_graphs import Replayed
 from spa_ray.algorithms.losses import spa_actor_loss
 from spa_ray.algorithms.networks import Params, q_value, value_from_critic
-from spa_ray.algorithms.state import State
+from spa_ray.algorithms.state import Networks, State
 from spa_ray.algorithms.update import Method, Recipe, Stats, actor_step, critic_step, value_step
 from spa_ray.data.buffer import Batch, ReplayBuffer
 
@@ -80,10 +80,10 @@ class Trainer:
         self.state, self.buffer, self.recipe, self.schedule = state, buffer, recipe, schedule
         self._updates: dict[Recipe, Updates] = {}
 
-    def pretrain(self, updates: int, seed: int) -> dict[str, float]:
+    def pretrain(self, updates: int, seed: int, eta: float = 1.0) -> dict[str, float]:
         """Train on the log alone, and return the means of the updates' stats."""
         recipe = replace(self.recipe, offline_rows=self.schedule.batch_size, actor_loss=spa_actor_loss)
-        return self._train(recipe, updates, 1.0, seed)
+        return self._train(recipe, updates, eta, seed)
 
     def finetune(self, method: Method, updates: int, eta: float, seed: int) -> dict[str, float]:
         """Train on offline and online rows, and return the means of the updates' stats."""
@@ -109,6 +109,14 @@ class Trainer:
             for batches, _ in self.draw(value_updates, self.schedule.batch_size, seed):
                 for rows in batches:
                     step(rows)
+
+    def replace_critics(self, networks: Networks) -> None:
+        """Take the critics and V of `networks`, with new optimisers and targets. The actor stays."""
+        fresh = State.start(networks).named_tensors()
+        tensors = self.state.named_tensors()
+        assign(
+            {name: t for name, t in tensors.items() if name.startswith(("critics", "target_critics", "value"))}, fresh
+        )
 
     def draw(self, updates: int, offline_rows: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each block's batches, and standard normal noise for their target actions."""

@@ -32,6 +32,8 @@ class Progress:
     """In each evaluation. It is fixed by the first, so that they all compare."""
     exhausted_budget: float | None = None
     """The budget that ran out. A larger one lets the run go on."""
+    divergences: int = 0
+    """How often pre-training has replaced the critics."""
     ledger: Ledger = field(default_factory=Ledger)
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     fleet: Fleet = field(default_factory=Fleet)
@@ -172,6 +174,7 @@ class Campaign:
         return {
             **self.scoreboard.summary(self.task.references),
             "updates": self.progress.updates,
+            "divergences": self.progress.divergences,
             "env_steps": self.ledger.env_steps,
             "eval_steps": self.ledger.eval_steps,
             "replay_steps": self.ledger.replay_steps,

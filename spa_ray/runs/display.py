@@ -97,6 +97,8 @@ class Display:
             rows["Constrained"] = (
                 "{constrained_offline:.0%} of offline and {constrained_online:.0%} of online rows".format(**summary)
             )
+        if summary.get("divergences"):
+            rows["Diverged"] = f"{summary['divergences']} × while pre-training, and went on with new critics"
         rows["Steps"] = "{env_steps:,} collected, {eval_steps:,} evaluating; {updates:,} updates".format(**summary)
         rows["Cost"] = _cost(summary["cost_spent"], summary["budget"])
         if summary["cost_lost"]:

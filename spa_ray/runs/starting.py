@@ -97,7 +97,8 @@ def _inherit(origin: Run, task: Task) -> Checkpoint:
     if faults:
         raise UserError(f"Cannot start from {origin}:{listed(faults)}\nUndo that, or train without `--from`.")
     rounds, ledger = source.progress.rounds if at_end else 0, Ledger(replay_steps=task.replay_steps)
-    return replace(source, iteration=0, progress=Progress(rounds, source.progress.updates, ledger=ledger), estimator={})
+    progress = Progress(rounds, source.progress.updates, divergences=source.progress.divergences, ledger=ledger)
+    return replace(source, iteration=0, progress=progress, estimator={})
 
 
 def _continuing(task: Task, checkpoint: Checkpoint, run: Run) -> Task:

@@ -16,6 +16,7 @@ import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from spa_ray.algorithms.divergence import MOST_DIVERGENCES, TIGHTENING, ValueRange
 from spa_ray.algorithms.rllib.checkpointing import PlainCheckpoints
 from spa_ray.algorithms.rllib.cluster import start_ray
 from spa_ray.algorithms.rllib.config import SPAConfig
@@ -68,6 +69,8 @@ class SPA(PlainCheckpoints, Algorithm):
         self.task = task or prepare(config.to_settings(), spec=config.env_spec())
         self.campaign = Campaign(self.task)
         self.stats: dict[str, float] = {}
+        learner = self.task.settings.learner
+        self._value_range = ValueRange.of(self.task.data.rewards, learner.reward_scale or 1, learner.gamma)
         self.journal: Journal | None = None
         """Where each job is recorded, if the run has a folder."""
         self._watch = Stopwatch()
@@ -187,9 +190,23 @@ class SPA(PlainCheckpoints, Algorithm):
                 Path(self.logdir).rmdir()
 
     def _pretrain(self, updates: int) -> None:
-        seed = derive_seed(self.settings.seed, "pretrain", self.campaign.progress.updates)
-        self._learn(lambda learner: learner.trainer.pretrain(updates, seed))
-        self.campaign.progress.updates += updates
+        """If the critics diverge, begin them anew, and hold the actor closer to the actions that they know."""
+        progress, settings = self.campaign.progress, self.settings
+        seed, eta = derive_seed(settings.seed, "pretrain", progress.updates), TIGHTENING**progress.divergences
+        self._learn(lambda learner: learner.trainer.pretrain(updates, seed, eta))
+        progress.updates += updates
+        if self._value_range.holds(self.stats["q"]):
+            return
+        low, high, _ = self._value_range
+        finding = (
+            f"The critic diverged by update {progress.updates:,}: its mean value is {self.stats['q']:,.4g}, "
+            f"but the log's rewards allow {low:,.4g} to {high:,.4g}."
+        )
+        if progress.divergences == MOST_DIVERGENCES:
+            raise UserError(f"{finding} New critics did not help. Lower learner.learning_rate, in a new run.")
+        note(f"{finding} Going on with new critics, and a {TIGHTENING:g} times tighter constraint while pre-training.")
+        progress.divergences += 1
+        self._learner.change(lambda learner: learner.replace_critics(settings.network, seed))
 
     def _round(self) -> None:
         """Update on the rows of the last round while this round's are planned and collected.

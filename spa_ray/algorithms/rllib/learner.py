@@ -10,7 +10,7 @@ from spa_ray.algorithms.compiling import best_precision, has_compiler
 from spa_ray.algorithms.losses import spa_actor_loss
 from spa_ray.algorithms.networks import Params
 from spa_ray.algorithms.own_loss import load_loss
-from spa_ray.algorithms.state import State
+from spa_ray.algorithms.state import Networks, State
 from spa_ray.algorithms.trainer import Schedule, Trainer, assign
 from spa_ray.algorithms.update import Recipe
 from spa_ray.data.buffer import ReplayBuffer
@@ -18,6 +18,7 @@ from spa_ray.data.scaling import Scaling
 from spa_ray.data.transitions import Transitions
 from spa_ray.files import Arrays
 from spa_ray.settings import Settings
+from spa_ray.settings.schema import Network
 
 
 class SPALearner(TorchLearner):
@@ -74,6 +75,10 @@ class SPALearner(TorchLearner):
 
     def set_best(self, actor: Arrays) -> None:
         assign(self.trainer.state.best_actor, _to_torch(actor))
+
+    def replace_critics(self, network: Network, seed: int) -> None:
+        sizes = self.trainer.buffer.observation_size, self.trainer.buffer.action_size
+        self.trainer.replace_critics(Networks.create(*sizes, **network.model_dump(), seed=seed))
 
     def snapshot(self) -> Arrays:
         return _to_numpy(self.trainer.state.named_tensors())

@@ -11,14 +11,12 @@ STEP_COST = 0.01
 _COMMON = {
     "collect.step_cost": STEP_COST,
     "finetune.value_updates": 100,
-    "network.hidden": [64, 64],
-    "learner.learning_rate": 1e-3,
     "resources.workers": 0,
 }
 _MAZE = _COMMON | {
     "pretrain.updates": 200,  # The log holds no reward.
     "finetune.env_steps": 6400,
-    "finetune.updates_per_step": 2,
+    "finetune.updates_per_step": 4,
     "finetune.eta": 0.1,
     "collect.cost": "l1",
     "collect.noise": 0.6,
@@ -27,15 +25,16 @@ _MAZE = _COMMON | {
     "evaluation.every": 800,
     "evaluation.episodes": 20,
     "replay.n_step": 10,
-    "replay.offline_share": 0.5,
+    "replay.offline_share": 0.75,
     "learner.gamma": 0.995,
     "learner.tau": 0.02,
+    "learner.learning_rate": 1e-3,
 }
 _HOPPER = _COMMON | {
     "dataset": HOPPER_LOG,
     "pretrain.method": "iql",
-    "pretrain.updates": 3000,
-    "finetune.env_steps": 14_000,
+    "pretrain.updates": 8000,
+    "finetune.env_steps": 20_000,
     "evaluation.every": 2000,
     "evaluation.episodes": 4,
 }
@@ -63,7 +62,7 @@ def task(name: str) -> dict[str, Any]:
         return _HOPPER
     maze, _, is_sensitive = name.partition("-")
     regions = [{"centre": centre, "radius": 1.2, "alpha": 3} for centre in _SENSITIVE[maze]] if is_sensitive else []
-    return {"medium": _MAZE, "large": _MAZE | {"evaluation.every": 1200}, "ant": _ANT}[maze] | {
+    return (_ANT if maze == "ant" else _MAZE) | {
         "dataset": log(maze),
         "collect.sensitive": regions,
     }

@@ -17,7 +17,7 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# Clusters, 20 kills and the dashboard. It needs Chromium and Prometheus on the PATH.
+# Clusters, 20 kills, the dashboard and the report. It needs Chromium and Prometheus on the PATH.
 test-long: install
 	$(BIN)/pytest -m long $(ARGS)
 

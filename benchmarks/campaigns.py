@@ -41,6 +41,7 @@ def load(file: Path) -> dict[str, dict[str, Any]]:
 def carry_out(jobs: Iterable[Job], file: Path, processes: int) -> None:
     """Run the jobs that `file` does not hold yet, and add each as it ends."""
     done = load(file)
+    file.parent.mkdir(exist_ok=True)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_ray) as pool:
         waiting = {job.key: job for job in jobs if job.key not in done}
         for future in as_completed([pool.submit(_run, job, task(job.task)) for job in waiting.values()]):

@@ -1,7 +1,7 @@
 """Return against cost for each strategy: python -m benchmarks.planning [STUDY ...] [--processes N]
 
-Runs are added to benchmarks/results/planning.jsonl, and those that it holds are not made again. The tables and the
-picture of docs/planning.md come from that file.
+Runs are added to benchmarks/results/planning.jsonl, and those that it holds are not made again, so remove it after a
+change to tasks.py. It ends by printing the tables of the studies that are whole.
 """
 
 import argparse

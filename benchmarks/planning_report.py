@@ -17,6 +17,7 @@ from benchmarks.planning import (
     chosen,
     cost_to_succeed,
     finals,
+    jobs,
     return_at,
 )
 from benchmarks.timing import ROOT, print_table
@@ -44,23 +45,32 @@ def returns(runs: list[Result], most: float) -> str:
     return " → ".join(f"{fmean(return_at(run, most * share) for run in runs):,.0f}" for share in (0.5, 1))
 
 
+def is_done(study: str) -> bool:
+    tuning = {"hopper": "hopper-tuning"}.get(study, "maze-tuning" if study in (*MAZES, "extras") else None)
+    return (not tuning or is_done(tuning)) and {job.key for job in jobs(study)} <= load(RESULTS).keys()
+
+
 def report() -> None:
+    """Show the studies that are whole."""
     names = [f"`{strategy}`" for strategy in STRATEGIES]
-    runs = {name: [stored(finals(name, strategy)) for strategy in STRATEGIES] for name in TASKS}
-    print_table(
-        ["Chosen", *names], ([name, *(str(chosen(name, s)) for s in STRATEGIES)] for name in ("medium", "hopper"))
-    )
-    print_table(["Cost to succeed", *names], ([name, *map(costs, runs[name])] for name in MAZES))
-    print_table(
-        ["Return", *names], ([name, *(returns(each, SHOWN_COST[name]) for each in runs[name])] for name in TASKS)
-    )
-    extras = {name: stored(finals("large", "joint", extra)) for name, extra in ({"Nothing": {}} | EXTRAS).items()}
-    rows = ([name, costs(each), returns(each, SHOWN_COST["large"])] for name, each in extras.items())
-    print_table(["`joint` with", "Cost to succeed", "Return"], rows)
-    ants = [run for strategy in ("random", "joint") for run in stored(finals("ant", strategy))]
-    rows = ([run["settings"]["collect.strategy"], f"{run['spent']:,.0f}", str(run["success"])] for run in ants)
-    print_table(["AntMaze", "Cost", "Success"], rows)
-    draw(runs).savefig(ROOT / "docs/planning.png", dpi=90)
+    tuned = [name for name, study in (("medium", "maze-tuning"), ("hopper", "hopper-tuning")) if is_done(study)]
+    print_table(["Rollout and travel", *names], ([name, *(str(chosen(name, s)) for s in STRATEGIES)] for name in tuned))
+    runs = {name: [stored(finals(name, strategy)) for strategy in STRATEGIES] for name in TASKS if is_done(name)}
+    print_table(["Cost to succeed", *names], ([name, *map(costs, runs[name])] for name in runs if name in MAZES))
+    rows = ([name, *(returns(each, SHOWN_COST[name]) for each in runs[name])] for name in runs)
+    print_table(["Return", *names], rows)
+    if is_done("large") and is_done("extras"):
+        extras = {name: stored(finals("large", "joint", extra)) for name, extra in ({"Nothing": {}} | EXTRAS).items()}
+        rows = ([name, costs(each), returns(each, SHOWN_COST["large"])] for name, each in extras.items())
+        print_table(["`joint` with", "Cost to succeed", "Return"], rows)
+    if is_done("ant"):
+        rows = (
+            [run["settings"]["collect.strategy"], f"{run['spent']:,.0f}", str(run["success"])]
+            for run in stored(jobs("ant"))
+        )
+        print_table(["AntMaze", "Cost", "Success"], rows)
+    if len(runs) == len(TASKS):
+        draw(runs).savefig(ROOT / "docs/planning.png", dpi=90)
 
 
 def draw(runs: dict[str, list[list[Result]]]) -> Figure:

@@ -68,6 +68,20 @@ def test_a_finished_run_holds_what_the_docs_say(train, tmp_path):
     assert run.policy(np.zeros((7, 3))).shape == (7, 2)
 
 
+def test_a_critic_that_diverges_is_replaced_and_a_healthy_one_is_not(tanks_log, tmp_path, monkeypatch):
+    monkeypatch.setattr("spa_ray.algorithms.rllib.algorithm.PRETRAIN_BLOCK", 100)
+    settings = SMALL | {"dataset": tanks_log, "env": "lab:Tanks-v0", "pretrain.updates": 400, "finetune.env_steps": 0}
+    settings |= {"learner.gamma": 0.9, "learner.tau": 1, "learner.learning_rate": 0.01}
+    assert spa_ray.train(**settings, out=tmp_path / "healthy").summary["divergences"] == 0
+
+    log = dict(np.load(tanks_log))
+    log["next_observations"] = lab.OFFSET + 30 * (log["observations"] - lab.OFFSET)  # Where no critic has data.
+    with pytest.warns(UserWarning, match="The critic diverged by update"):
+        run = spa_ray.train(**settings | {"dataset": log, "pretrain.updates": 200}, out=tmp_path / "wild")
+    assert run.summary["divergences"] >= 1
+    assert run.summary["updates"] == 200
+
+
 def test_a_crashed_run_resumes_to_the_same_policy(train, tmp_path, monkeypatch):
     whole, step = train(out=tmp_path / "whole"), SPA.training_step
 

@@ -154,6 +154,18 @@ class OnTheCpu(unittest.TestCase):
         assert np.isfinite(list(stats.values())).all()
         assert stats["constrained_offline"] == 1
 
+    def test_new_critics_start_afresh_and_leave_the_actor(self):
+        trainer, networks = (
+            make_trainer(device=self.device),
+            Networks.create(3, 2, hidden=[24, 24], critics=2, layer_norm=True, seed=9),
+        )
+        trainer.pretrain(4, seed=0)
+        before, fresh = copy.deepcopy(trainer.state.named_tensors()), State.start(networks).named_tensors()
+        trainer.replace_critics(networks)
+        for name, tensor in trainer.state.named_tensors().items():
+            expected = before if "actor" in name or name == "updates" else fresh
+            assert torch.equal(tensor.cpu(), expected[name].cpu()), name
+
     def test_the_actor_keeps_its_rhythm_across_calls(self):
         trainer = make_trainer(device=self.device)
         assert ["actor_loss" in trainer.pretrain(1, seed) for seed in range(4)] == [False, True, False, True]

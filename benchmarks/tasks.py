@@ -17,6 +17,7 @@ _MAZE = _COMMON | {
     "pretrain.updates": 200,  # The log holds no reward.
     "finetune.env_steps": 6400,
     "finetune.updates_per_step": 4,
+    "network.hidden": [128, 128],  # The networks, targets and mix are the demo's.
     "finetune.eta": 0.1,
     "collect.cost": "l1",
     "collect.noise": 0.6,
@@ -24,8 +25,8 @@ _MAZE = _COMMON | {
     "collect.round_steps": 400,
     "evaluation.every": 800,
     "evaluation.episodes": 20,
-    "replay.n_step": 10,
-    "replay.offline_share": 0.75,
+    "replay.n_step": 5,
+    "replay.offline_share": 0.5,
     "learner.gamma": 0.995,
     "learner.tau": 0.02,
     "learner.learning_rate": 1e-3,

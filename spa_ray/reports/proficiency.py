@@ -36,7 +36,7 @@ def draw_proficiency(checkpoint: Checkpoint, scaling: Scaling, logged: np.ndarra
         dots = panel.scatter(
             points[part, 0], points[part, 1], c=values[part], s=12, cmap="viridis_r", vmin=low, vmax=high
         )
-        panel.set_title(f"{title}: {is_proficient[part].mean():.0%} proficient")
+        panel.set_title(title)
     figure.colorbar(dots, ax=panels[:2], label="Q(s, π(s))", shrink=0.8)
     for label, colour, part_of in (("proficient", "#1e3a8a", is_proficient), ("not yet", "#fdba74", ~is_proficient)):
         panels[2].plot(*points[part_of].T, ".", color=colour, markersize=5, label=label)

@@ -81,9 +81,9 @@ def group(records: list[Record]) -> list[Group]:
         }
         return chosen | {"dataset": record.dataset}
 
-    first = terms(records[0])
-    varied = [name for name in first if any(terms(record)[name] != first[name] for record in records)]
+    all_terms = [terms(record) for record in records]
+    varied = [name for name, first in all_terms[0].items() if any(own[name] != first for own in all_terms)]
     members: dict[str, list[Record]] = {}
-    for record in records:
-        members.setdefault(json.dumps({name: terms(record)[name] for name in varied}), []).append(record)
+    for record, own in zip(records, all_terms, strict=True):
+        members.setdefault(json.dumps({name: own[name] for name in varied}), []).append(record)
     return [Group(json.loads(key), COLOURS[i % len(COLOURS)], runs) for i, (key, runs) in enumerate(members.items())]

@@ -37,7 +37,7 @@ def report(*runs: Home | File, out: File | None = None) -> Path:
     found = {run.path.resolve(): (name, run) for given in names for name, run in _find(given)}
     groups = group([_record(name, run) for name, run in found.values()])
     best = max(groups, key=lambda each: each.values("last_return") and [each.mean("last_return")])
-    pictures = list(_pictures(best.runs[0].name, dict(found.values())[best.runs[0].name]))
+    pictures = list(_pictures(best.runs[0], dict(found.values())[best.runs[0].name]))
     title = names[0] if len(names) == 1 else f"{len(found)} runs"
     write_atomically(make_folder(path.parent) / path.name, render(title, groups, pictures))
     return path
@@ -74,9 +74,9 @@ def _record(name: str, run: Run) -> Record:
     )
 
 
-def _pictures(name: str, run: Run) -> Iterator[Picture]:
+def _pictures(record: Record, run: Run) -> Iterator[Picture]:
     """These need the run's dataset. The env is built only if it is one of the known mazes."""
-    checkpoint, settings, policy = run.load_checkpoint(), run.settings, run.policy
+    name, checkpoint, settings, policy = record.name, run.load_checkpoint(), run.settings, run.policy
     if not checkpoint.progress.trained_steps:
         return
     try:
@@ -96,7 +96,7 @@ def _pictures(name: str, run: Run) -> Iterator[Picture]:
         yield Picture(
             f"Proficiency in {name}", caption, draw_proficiency(checkpoint, policy.scaling, log.observations, collected)
         )
-    if (settings.env or (run.record["dataset_env"] or {}).get("id", "")).startswith(("PointMaze_", "AntMaze_")):
+    if record.env.startswith(("PointMaze_", "AntMaze_")):
         from spa_ray.reports.maze import draw_maze_rounds
 
         with closing(open_seat(run)) as seat:

@@ -18,7 +18,7 @@ SUCCESS = 0.8
 STRATEGIES = ("reset", "random", "greedy", "knapsack", "joint")
 MAZES = ("medium", "medium-sensitive", "large", "large-sensitive")
 STUDIES = ("maze-tuning", *MAZES, "extras", "hopper-tuning", "hopper", "ant")
-SHOWN_COST = {"hopper": 300, "ant": 0} | dict.fromkeys(MAZES, 120)
+SHOWN_COST = {"hopper": 300, "ant": 0} | {name: 200 if "medium" in name else 300 for name in MAZES}
 """The cost up to which curves are compared."""
 EXTRAS = {
     "uncertain actions": {"collect.explore_rate": 1},
@@ -46,8 +46,9 @@ def grid(name: str, strategy: str) -> list[Point]:
         return [(100, None)]
     if name == "hopper":
         return [(rollout, None if strategy == "random" else 4) for rollout in (100, 400)]
-    unbudgeted: list[Point] = [(rollout, None) for rollout in (50, 100, 200, 400) if strategy == "random"]
-    return [(rollout, 2) for rollout in (50, 100, 200)] + unbudgeted
+    if strategy == "random":
+        return [(100, None), (200, None), (400, None), (100, 2)]
+    return [(rollout, 2) for rollout in (100, 200, 400)]
 
 
 def trials(name: str, strategy: str, point: Point) -> list[Job]:
@@ -62,20 +63,26 @@ def cost_to_succeed(result: Result) -> float:
     )
 
 
+def cost_needed(result: Result) -> float:
+    """For tuning, a run that fails is taken to need more, in proportion to the success that it lacks."""
+    best = max(result["success"])
+    return cost_to_succeed(result) if best >= SUCCESS else result["spent"] * SUCCESS / max(best, 0.1)
+
+
 def return_at(result: Result, cost: float) -> float:
     """Of the last evaluation within that cost."""
     return [each for spent, each in zip(result["cost"], result["return"], strict=True) if spent <= cost][-1]
 
 
 def chosen(name: str, strategy: str) -> Point:
-    """Return the point of the grid that did best on the tuning seeds. All mazes take the medium one's."""
-    name, results = "hopper" if name == "hopper" else "medium", load(RESULTS)
+    """Return the point of the grid that did best on the tuning seeds. All mazes take the large one's."""
+    name, results = "hopper" if name == "hopper" else "large", load(RESULTS)
 
     def loss(point: Point) -> float:
         runs = [results[job.key] for job in trials(name, strategy, point)]
         if name == "hopper":
             return -fmean(return_at(run, SHOWN_COST[name] * i / 10) for run in runs for i in range(1, 11))
-        return fmean(min(cost_to_succeed(run), 2 * run["spent"]) for run in runs)  # A failure counts double.
+        return fmean(cost_needed(run) for run in runs)
 
     points = grid(name, strategy)
     return min(points, key=loss) if len(points) > 1 else points[0]
@@ -84,15 +91,15 @@ def chosen(name: str, strategy: str) -> Point:
 def finals(name: str, strategy: str, extra: dict[str, Any] | None = None) -> list[Job]:
     """The large maze gets more steps, so that the controls can succeed, and more seeds for `joint` and `random`."""
     point = (200, None if strategy in ("reset", "random") else 8) if name == "ant" else chosen(name, strategy)
-    settings = variant(name, strategy, point, longer=3 if name == "large" else 1) | (extra or {})
+    settings = variant(name, strategy, point, longer=2 if name == "large" else 1) | (extra or {})
     seeds = 2 if name == "ant" else 5 if name == "large" and strategy in ("joint", "random") else 3
-    return [Job(name, settings, seed, SUCCESS if name in MAZES else None, SHOWN_COST[name]) for seed in range(seeds)]
+    return [Job(name, settings, seed, SUCCESS if name == "large" else None, SHOWN_COST[name]) for seed in range(seeds)]
 
 
 def jobs(study: str) -> list[Job]:
     match study:
         case "maze-tuning" | "hopper-tuning":
-            name = "hopper" if study == "hopper-tuning" else "medium"
+            name = "hopper" if study == "hopper-tuning" else "large"
             return [job for s in STRATEGIES[1:] for point in grid(name, s) for job in trials(name, s, point)]
         case "extras":
             return [job for extra in EXTRAS.values() for job in finals("large", "joint", extra)]

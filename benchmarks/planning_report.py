@@ -53,10 +53,10 @@ def is_done(study: str) -> bool:
 def report() -> None:
     """Show the studies that are whole."""
     names = [f"`{strategy}`" for strategy in STRATEGIES]
-    tuned = [name for name, study in (("medium", "maze-tuning"), ("hopper", "hopper-tuning")) if is_done(study)]
+    tuned = [name for name, study in (("large", "maze-tuning"), ("hopper", "hopper-tuning")) if is_done(study)]
     print_table(["Rollout and travel", *names], ([name, *(str(chosen(name, s)) for s in STRATEGIES)] for name in tuned))
     runs = {name: [stored(finals(name, strategy)) for strategy in STRATEGIES] for name in TASKS if is_done(name)}
-    print_table(["Cost to succeed", *names], ([name, *map(costs, runs[name])] for name in runs if name in MAZES))
+    print_table(["Cost to succeed", *names], ([name, *map(costs, runs[name])] for name in runs if name == "large"))
     rows = ([name, *(returns(each, SHOWN_COST[name]) for each in runs[name])] for name in runs)
     print_table(["Return", *names], rows)
     if is_done("large") and is_done("extras"):

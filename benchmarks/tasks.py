@@ -10,47 +10,42 @@ STEP_COST = 0.01
 
 _COMMON = {
     "collect.step_cost": STEP_COST,
+    "collect.round_steps": 800,
     "finetune.value_updates": 100,
+    "evaluation.every": 1600,
+    "network.hidden": [128, 128],
+    "learner.learning_rate": 1e-3,
     "resources.workers": 0,
 }
 _MAZE = _COMMON | {
     "pretrain.updates": 200,  # The log holds no reward.
-    "finetune.env_steps": 6400,
-    "finetune.updates_per_step": 4,
-    "network.hidden": [128, 128],  # The networks, targets and mix are the demo's.
+    "finetune.env_steps": 24_000,
     "finetune.eta": 0.1,
     "collect.cost": "l1",
     "collect.noise": 0.6,
     "collect.noise_hold": 10,
-    "collect.round_steps": 400,
-    "evaluation.every": 800,
     "evaluation.episodes": 20,
     "replay.n_step": 5,
     "replay.offline_share": 0.5,
     "learner.gamma": 0.995,
     "learner.tau": 0.02,
-    "learner.learning_rate": 1e-3,
 }
 _HOPPER = _COMMON | {
     "dataset": HOPPER_LOG,
     "pretrain.method": "iql",
-    "pretrain.updates": 8000,
-    "finetune.env_steps": 20_000,
-    "evaluation.every": 2000,
+    "pretrain.updates": 3000,
+    "finetune.env_steps": 16_000,
     "evaluation.episodes": 4,
 }
 _ANT = _MAZE | {
     "pretrain.method": "iql",
     "pretrain.updates": 10_000,
     "finetune.method": "iql",
-    "finetune.env_steps": 20_000,
-    "finetune.updates_per_step": 1,
     "collect.cost": "maze",
     "collect.noise": 0.2,
     "collect.noise_hold": 1,
-    "collect.round_steps": 1000,
-    "evaluation.every": 5000,
-    "evaluation.episodes": 10,
+    "evaluation.every": 8000,
+    "replay.n_step": 10,
     "learner.beta": 10,
     "learner.expectile": 0.9,
 }

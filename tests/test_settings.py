@@ -82,7 +82,9 @@ def test_which_changes_a_run_takes(change, finetuning, refusal):
     assert [refusal in text for text in refused] == ([True] if refusal else [])
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("configs/**/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
 def test_shipped_configs_are_valid(path):
     values = read_settings_file(path)
     assert values.items() <= flatten(make_settings(values)).items()

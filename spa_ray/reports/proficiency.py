@@ -23,7 +23,7 @@ def draw_proficiency(checkpoint: Checkpoint, scaling: Scaling, logged: np.ndarra
         rows[rng.choice(len(rows), min(STATES, len(rows)), replace=False)] for rows in (logged, collected)
     )
     observations = scaling.observations_in(np.vstack([offline, online]))
-    values, is_proficient = _judge(checkpoint, scaling, torch.from_numpy(observations), len(offline))
+    values, is_proficient = judge(checkpoint, scaling, observations, len(offline))
     points = TSNE(perplexity=min(30, len(observations) - 1), init="random", max_iter=500, random_state=0).fit_transform(
         observations
     )
@@ -47,11 +47,11 @@ def draw_proficiency(checkpoint: Checkpoint, scaling: Scaling, logged: np.ndarra
     return figure
 
 
-def _judge(
-    checkpoint: Checkpoint, scaling: Scaling, observations: torch.Tensor, offline_rows: int
+def judge(
+    checkpoint: Checkpoint, scaling: Scaling, scaled: np.ndarray, offline_rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return Q1(s, π(s)) in the env's rewards, and SPA's mask."""
-    settings = checkpoint.settings
+    settings, observations = checkpoint.settings, torch.from_numpy(scaled)
     state = State.start(
         Networks.create(observations.shape[1], scaling.action_size, **settings.network.model_dump(), seed=0)
     )

@@ -5,17 +5,23 @@ import multiprocessing
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from filelock import FileLock
 
 import spa_ray
-from benchmarks.tasks import task
+from benchmarks.timing import ROOT
 from spa_ray.reports.records import cost_at
+from spa_ray.settings.changes import acts_after_pretraining
+
+WORTH_SHARING = 20_000
+"""Runs share a pre-training of at least this many updates."""
 
 
 class Job(NamedTuple):
@@ -38,8 +44,8 @@ def load(file: Path) -> dict[str, dict[str, Any]]:
     return {Job(*(result[name] for name in Job._fields)).key: result for result in results}
 
 
-def carry_out(jobs: Iterable[Job], file: Path, processes: int) -> None:
-    """Run the jobs that `file` does not hold yet, and add each as it ends."""
+def carry_out(jobs: Iterable[Job], task: Callable[[str], dict[str, Any]], file: Path, processes: int) -> None:
+    """Run the jobs that `file` does not hold yet, and add each as it ends. `task` gives a task's settings."""
     done = load(file)
     file.parent.mkdir(exist_ok=True)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_ray) as pool:
@@ -57,6 +63,16 @@ def _start_ray() -> None:
     start_head(dashboard=False, num_cpus=1, object_store_memory=2**27)
 
 
+def _pretrained(settings: dict[str, Any]) -> Path:
+    """Return a run that has only pre-trained. The first job that needs it makes it."""
+    own = {name: value for name, value in settings.items() if not acts_after_pretraining(name)}
+    out = ROOT / "runs/pretrained" / f"{zlib.crc32(json.dumps(own, sort_keys=True, default=str).encode()):08x}"
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(out.with_suffix(".lock")):
+        spa_ray.train(**own | {"finetune.env_steps": 0, "evaluation.episodes": 1}, out=out, quiet=True)
+    return out
+
+
 class _EnoughError(Exception):
     pass
 
@@ -64,6 +80,9 @@ class _EnoughError(Exception):
 def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
     from ray.tune import Callback
 
+    settings = common | job.settings | {"seed": job.seed}
+    if settings["pretrain.updates"] >= WORTH_SHARING:
+        settings["start.run"] = _pretrained(settings)
     metrics, began = [], time.monotonic()
 
     def curve() -> dict[str, list[float]]:
@@ -72,6 +91,7 @@ def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
             "steps": list(evaluations),
             "cost": cost_at(list(evaluations), metrics).round(1).tolist(),
             "return": [round(each["return"], 1) for each in evaluations.values()],
+            "score": [round(each["score"], 1) for each in evaluations.values() if not np.isnan(each["score"])],
             "success": [round(each["success"], 3) for each in evaluations.values() if not np.isnan(each["success"])],
         }
 
@@ -85,7 +105,7 @@ def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as out:
         with suppress(_EnoughError):
-            spa_ray.train(**common | job.settings, seed=job.seed, out=out, quiet=True, callbacks=[Record()])
+            spa_ray.train(**settings, out=out, quiet=True, callbacks=[Record()])
         device = json.loads(Path(out, "run.json").read_text())["device"]
     facts = {"device": device, "seconds": round(time.monotonic() - began), "spent": round(metrics[-1]["cost_spent"], 3)}
     return job._asdict() | facts | curve()

@@ -28,6 +28,7 @@ LOGS = {
 }
 LOGS["large-whole"] = replace(LOGS["large"], missing=set())
 LOGS["medium-whole"] = replace(LOGS["medium"], missing=set())
+LOGS["medium-dense-whole"] = replace(LOGS["medium-whole"], env="PointMaze_MediumDense-v3")
 LOGS["ant-whole"] = replace(LOGS["ant"], missing=set())
 LOGS["ant-v5-whole"] = replace(LOGS["ant-whole"], env="AntMaze_UMaze-v5")
 

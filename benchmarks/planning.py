@@ -116,5 +116,5 @@ if __name__ == "__main__":
     parser.add_argument("--processes", type=int, default=1)
     options = parser.parse_args()
     for study in options.studies:
-        carry_out(jobs(study), RESULTS, options.processes)
+        carry_out(jobs(study), task, RESULTS, options.processes)
     report()

@@ -18,7 +18,7 @@ SUCCESS = 0.8
 STRATEGIES = ("reset", "random", "greedy", "knapsack", "joint")
 MAZES = ("medium", "medium-sensitive", "large", "large-sensitive")
 STUDIES = ("maze-tuning", *MAZES, "extras", "hopper-tuning", "hopper", "ant")
-SHOWN_COST = {"hopper": 300, "ant": 0} | {name: 200 if "medium" in name else 300 for name in MAZES}
+SHOWN_COST = {"hopper": 250, "ant": 0} | {name: 200 if "medium" in name else 300 for name in MAZES}
 """The cost up to which curves are compared."""
 EXTRAS = {
     "uncertain actions": {"collect.explore_rate": 1},
@@ -92,7 +92,7 @@ def finals(name: str, strategy: str, extra: dict[str, Any] | None = None) -> lis
     """The large maze gets more steps, so that the controls can succeed, and more seeds for `joint` and `random`."""
     point = (200, None if strategy in ("reset", "random") else 8) if name == "ant" else chosen(name, strategy)
     settings = variant(name, strategy, point, longer=2 if name == "large" else 1) | (extra or {})
-    seeds = 2 if name == "ant" else 5 if name == "large" and strategy in ("joint", "random") else 3
+    seeds = 1 if name == "ant" else 5 if name == "large" and strategy in ("joint", "random") else 3
     return [Job(name, settings, seed, SUCCESS if name == "large" else None, SHOWN_COST[name]) for seed in range(seeds)]
 
 

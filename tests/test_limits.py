@@ -126,23 +126,6 @@ def test_while_no_state_is_known_collection_is_by_reset(hopper_log):
     assert all((first.observations == start).all(axis=1).any() for start in second.observations[second.starts])
 
 
-def test_a_round_borrows_from_the_next_ones_to_reach_the_missing_data(tanks_log, tmp_path):
-    near = np.column_stack([np.linspace(-0.2, 0.2, 6), np.zeros((6, 2))])
-    np.save(tmp_path / "starts.npy", np.vstack([near, near + np.array([9, 0, 0])]) * lab.SCALE + lab.OFFSET)
-    collect = {
-        "budget": 11_000,
-        "home": [5000],
-        "starts": tmp_path / "starts.npy",
-        "rollout_steps": 1,
-        "round_steps": 2,
-    }
-    changes = {"env": "lab:SettableTanks-v0", "finetune.env_steps": 12, "episode_steps": 5, "collect": collect}
-    campaign = carry_out(load_dataset(tanks_log), 1, **changes)[0]
-    rows = concatenate([harvest.rows for harvest in campaign.harvests])
-    assert rows.observations[:, 0].max() > 13_000  # Five rounds' shares away.
-    assert campaign.ledger.cost_spent <= 11_000
-
-
 def test_no_row_of_the_buffer_in_a_forbidden_region_is_a_start(hopper_log):
     data = load_dataset(hopper_log)
     height = float(np.median(data.observations[:, 0]))

@@ -17,9 +17,6 @@ from spa_ray.uncertainty import Estimator, fit_uncertainty
 from spa_ray.workers.exploration import Exploration
 from spa_ray.workers.rollouts import Route, Stop, Trip
 
-LOOKAHEAD = 12
-"""The fewest stops for each worker that `knapsack` and `joint` plan for. One round's budget may reach nothing far."""
-
 
 @dataclass
 class Fleet:
@@ -42,15 +39,12 @@ class Order:
     steps: int
     """The steps left in the run."""
     budget: float
-    """For all the rounds that are planned."""
     is_all: bool
     """Whether `budget` is all that the run has left."""
     exploration: Exploration
     problem: Problem | None = None
     """The workers' positions come first in it, then `stops`. None means collection by `reset`."""
     stops: list[Stop] = field(default_factory=list)
-    horizon: int = 1
-    """The rounds that are planned. Only the first is carried out, and the next plans anew."""
 
 
 class Dispatcher:
@@ -104,39 +98,33 @@ class Dispatcher:
         length = min(self._rollout_steps, outlook.steps)
         max_stops = math.ceil(min(self._collect.round_steps, outlook.steps) / (workers * length))
         rounds_left = math.ceil(outlook.steps / (workers * max_stops * length))
-        looks_ahead = self._collect.strategy in ("knapsack", "joint") and math.isfinite(outlook.budget)
-        horizon = min(math.ceil(LOOKAHEAD / max_stops), rounds_left) if looks_ahead else 1
-        budget = outlook.budget * min(horizon * 2**self.fleet.idle_rounds / rounds_left, 1)
+        budget = outlook.budget * min(2**self.fleet.idle_rounds / rounds_left, 1)
         problem = self._ground.tariff.pose(
             np.array(self.fleet.positions[:workers]),
             positions[kept],
             prizes[kept],
             budget=budget,
             steps=length,
-            max_stops=horizon * max_stops,
+            max_stops=max_stops,
             margin=max(self.fleet.drift, 0) / max(self.fleet.journeys, 1),
         )
         stops = [Stop(positions[i], candidates.states[i]) for i in kept]
-        return Order(
-            round_, workers, outlook.steps, budget, budget == outlook.budget, exploration, problem, stops, horizon
-        )
+        return Order(round_, workers, outlook.steps, budget, budget == outlook.budget, exploration, problem, stops)
 
     def routes(self, order: Order, plan: Plan | None, policy: Policy) -> list[Route]:
         """Share the order's steps and budget out. A worker with nothing to do gets a route of no steps."""
-        workers, collect, budget = range(order.workers), self._collect, order.budget
+        workers, collect = range(order.workers), self._collect
         if plan is None or order.problem is None:
             stops: list[list[Stop] | None] = [None for _ in workers]
             length, target = self._episode_steps, math.ceil(collect.round_steps / order.workers)
             limits = [min(len(range(w, order.steps, order.workers)), target - 1 + length) for w in workers]
             weights = [float(limit) for limit in limits]
         else:
-            firsts = [route[: math.ceil(len(route) / order.horizon)] for route in plan.routes]
-            stops = [[order.stops[i - order.workers] for i in route] for route in firsts]
+            stops = [[order.stops[i - order.workers] for i in route] for route in plan.routes]
             length, target = self._rollout_steps, order.steps
-            planned = np.minimum(np.cumsum([len(route) * length for route in firsts]), order.steps)
+            planned = np.minimum(np.cumsum([len(route) * length for route in plan.routes]), order.steps)
             limits = np.diff(planned, prepend=0).tolist()
-            weights = [order.problem.route_cost(w, route) for w, route in enumerate(firsts)]
-            budget = min(budget, sum(weights) + budget / order.horizon)
+            weights = [order.problem.route_cost(w, route) for w, route in enumerate(plan.routes)]
         return [
             Route(
                 policy=policy,
@@ -146,7 +134,7 @@ class Dispatcher:
                 rollout_steps=length,
                 target_steps=target,
                 max_steps=limits[w],
-                allowance=_share(budget, weights, w),
+                allowance=_share(order.budget, weights, w),
                 exploration=order.exploration,
                 seed=derive_seed(self._seed, "route", order.round, w),
             )

@@ -18,7 +18,7 @@ SUCCESS = 0.8
 STRATEGIES = ("reset", "random", "greedy", "knapsack", "joint")
 MAZES = ("medium", "medium-sensitive", "large", "large-sensitive")
 STUDIES = ("maze-tuning", *MAZES, "extras", "hopper-tuning", "hopper", "ant")
-SHOWN_COST = {"hopper": 250, "ant": 0} | {name: 200 if "medium" in name else 300 for name in MAZES}
+SHOWN_COST = {"hopper": 250, "ant": 0} | {name: 160 if "medium" in name else 300 for name in MAZES}
 """The cost up to which curves are compared."""
 EXTRAS = {
     "uncertain actions": {"collect.explore_rate": 1},
@@ -92,7 +92,7 @@ def finals(name: str, strategy: str, extra: dict[str, Any] | None = None) -> lis
     """The large maze gets more steps, so that the controls can succeed, and more seeds for `joint` and `random`."""
     point = (200, None if strategy in ("reset", "random") else 8) if name == "ant" else chosen(name, strategy)
     settings = variant(name, strategy, point, longer=2 if name == "large" else 1) | (extra or {})
-    seeds = 1 if name == "ant" else 5 if name == "large" and strategy in ("joint", "random") else 3
+    seeds = 1 if name == "ant" else 5 if name == "large" and strategy in ("joint", "random") and not extra else 3
     return [Job(name, settings, seed, SUCCESS if name == "large" else None, SHOWN_COST[name]) for seed in range(seeds)]
 
 
@@ -112,9 +112,10 @@ if __name__ == "__main__":
     from benchmarks.planning_report import report
 
     parser = argparse.ArgumentParser()
-    parser.add_argument("studies", nargs="*", choices=STUDIES, help="each needs its tuning first")
+    parser.add_argument("studies", nargs="*", choices=STUDIES, help="each needs its tuning, now or earlier")
     parser.add_argument("--processes", type=int, default=1)
     options = parser.parse_args()
-    for study in options.studies:
-        carry_out(jobs(study), task, RESULTS, options.processes)
+    for is_tuning in (True, False):
+        studies = [study for study in options.studies if study.endswith("tuning") == is_tuning]
+        carry_out([job for study in studies for job in jobs(study)], task, RESULTS, options.processes)
     report()

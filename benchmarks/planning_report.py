@@ -46,23 +46,26 @@ def returns(runs: list[Result], most: float) -> str:
 
 
 def is_done(study: str) -> bool:
-    tuning = {"hopper": "hopper-tuning"}.get(study, "maze-tuning" if study in (*MAZES, "extras") else None)
-    return (not tuning or is_done(tuning)) and {job.key for job in jobs(study)} <= load(RESULTS).keys()
+    needs_tuning = study in (*MAZES, "extras")
+    return (not needs_tuning or is_done("tuning")) and {job.key for job in jobs(study)} <= load(RESULTS).keys()
 
 
 def report() -> None:
     """Show the studies that are whole."""
     names = [f"`{strategy}`" for strategy in STRATEGIES]
-    tuned = [name for name, study in (("large", "maze-tuning"), ("hopper", "hopper-tuning")) if is_done(study)]
-    print_table(["Rollout and travel", *names], ([name, *(str(chosen(name, s)) for s in STRATEGIES)] for name in tuned))
+    if is_done("tuning"):
+        print_table(["", *names], [["Rollout and travel", *(str(chosen("large", each)) for each in STRATEGIES)]])
     runs = {name: [stored(finals(name, strategy)) for strategy in STRATEGIES] for name in TASKS if is_done(name)}
     print_table(["Cost to succeed", *names], ([name, *map(costs, runs[name])] for name in runs if name == "large"))
     rows = ([name, *(returns(each, SHOWN_COST[name]) for each in runs[name])] for name in runs)
     print_table(["Return", *names], rows)
-    if is_done("large") and is_done("extras"):
-        extras = {name: stored(finals("large", "joint", extra)) for name, extra in ({"Nothing": {}} | EXTRAS).items()}
-        rows = ([name, costs(each), returns(each, SHOWN_COST["large"])] for name, each in extras.items())
-        print_table(["`joint` with", "Cost to succeed", "Return"], rows)
+    if is_done("extras"):
+        extras = [(name, extra, stored(finals(name, "joint", extra))) for name, extra in EXTRAS]
+        rows = (
+            [name, str(extra), costs(each) if name in MAZES else "", returns(each, SHOWN_COST[name])]
+            for name, extra, each in extras
+        )
+        print_table(["Task", "`joint` with", "Cost to succeed", "Return"], rows)
     if is_done("ant"):
         rows = (
             [run["settings"]["collect.strategy"], f"{run['spent']:,.0f}", str(run["success"])]

@@ -34,7 +34,7 @@ _HOPPER = _COMMON | {
     "dataset": HOPPER_LOG,
     "pretrain.method": "iql",
     "pretrain.updates": 3000,
-    "finetune.env_steps": 12_800,
+    "finetune.env_steps": 20_000,
     "evaluation.episodes": 4,
 }
 _ANT = _MAZE | {

@@ -15,6 +15,7 @@ from benchmarks.contestants import make_log
 from benchmarks.timing import Contestant, interleave, print_table, ratio, spread, timed
 from spa_ray import SPAConfig, start_ray
 from spa_ray.algorithms.networks import init_mlp
+from spa_ray.collection.campaign import Policies
 from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.data.scaling import Scaling
 from spa_ray.envs.seat import Seat
@@ -80,7 +81,7 @@ def more_workers(log: Path) -> list[str]:
         campaign, policy = algorithm.campaign, algorithm.policy()
 
         def one_round() -> None:
-            work = campaign.fieldwork(policy, policy, workers)
+            work = campaign.fieldwork(Policies(policy, policy, policy), workers)
             campaign.settle(work, work.carry_out(algorithm.crew, Stopwatch()))
 
         one_round()  # It waits for the workers to start, and holds an evaluation.

@@ -12,6 +12,8 @@ _COMMON = {
     "collect.step_cost": STEP_COST,
     "collect.round_steps": 800,
     "finetune.value_updates": 100,
+    "finetune.eta": 0.3,
+    "finetune.averaging": 0,
     "evaluation.every": 1600,
     "network.hidden": [128, 128],
     "learner.learning_rate": 1e-3,

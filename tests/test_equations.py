@@ -7,6 +7,7 @@ import torch
 from torch import tensor
 
 from spa_ray.algorithms import losses
+from spa_ray.algorithms.steadying import average_weight, eta_for
 from spa_ray.uncertainty.contrastive import contrastive_loss, disagreement
 
 ACTION = tensor([[0.5, 0.0], [1.0, -1.0]])
@@ -73,3 +74,11 @@ def test_contrastive_objective():
 
 def test_disagreement_is_the_largest_pairwise_distance():
     assert disagreement(tensor([[[0.0, 0.0]], [[3.0, 4.0]], [[1.0, 1.0]]])).tolist() == [5.0]
+
+
+def test_eta_falls_with_the_distance_from_the_log_between_its_bounds():
+    assert [eta_for(distance) for distance in (0, 0.025, 0.1, 2)] == pytest.approx([3, 2, 0.5, 0.1])
+
+
+def test_the_average_is_short_at_first_and_then_keeps_its_horizon():
+    assert [average_weight(1000, total, 5000) for total in (1000, 2000, 4000, 10_000, 50_000)] == [1, 1, 0.5, 0.2, 0.2]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from spa_ray import UserError, load_dataset
 from spa_ray.algorithms.rllib.crew import LocalCrew
-from spa_ray.collection.campaign import Campaign
+from spa_ray.collection.campaign import Campaign, Policies
 from spa_ray.collection.scoreboard import Evaluation, Scoreboard
 from spa_ray.collection.stopwatch import Stopwatch
 from spa_ray.data.transitions import concatenate
@@ -41,7 +41,7 @@ def carry_out(data, workers=2, **changes):
     crew = LocalCrew(SimpleNamespace(sample=lambda job: (job.run(seat), seat.trouble, 0)))
     crew.size = workers
     while not campaign.is_done:
-        steps, work = campaign.untrained_steps, campaign.fieldwork(policy, policy, workers)
+        steps, work = campaign.untrained_steps, campaign.fieldwork(Policies(policy, policy, policy), workers)
         campaign.settle(work, work.carry_out(crew, Stopwatch()))
         campaign.advance(steps)
         assert campaign.progress.rounds < 200

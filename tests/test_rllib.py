@@ -12,6 +12,9 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from spa_ray import SPA, SPAConfig, UserError
+from spa_ray.envs.seat import Seat
+from spa_ray.files import group
+from spa_ray.workers.episodes import mean_return
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -146,6 +149,25 @@ def test_an_env_may_be_given_in_rllibs_ways(config, build, way):
     tune.register_env("my-tanks", Configured)
     config = config.environment(Configured if way == "class" else "my-tanks", env_config={"pause": 0})
     assert finish(build(config.settings(episode_steps=20)))[-1]["spa"]["env_steps"] == 400
+
+
+@pytest.mark.parametrize("averaging", [0, 5000])
+def test_the_average_is_what_is_evaluated_and_eta_follows_the_log(config, averaging):
+    algorithm, average, total = config.settings(finetune={"averaging": averaging}).build_algo(), 0, 0
+    while not algorithm.campaign.is_done:
+        result, state = algorithm.train(), algorithm.checkpoint().learner
+        if trained := algorithm.campaign.progress.trained_steps:
+            weight, total = min(2 * (trained - total) / trained, 1), trained
+            average = (1 - weight) * average + weight * state["target_actor.weight0"]
+    actor = group("average_actor" if averaging else "actor.params", state)
+    exam = algorithm.campaign._exam(algorithm.task.policy(actor), "evaluation")
+    seat = Seat(algorithm.task.site.blueprint, algorithm.task.layout, timeout=60, rebuilds=0)
+    assert result["spa"]["return"] == mean_return(exam.run(seat))
+    assert not averaging or actor["weight0"] == pytest.approx(average, abs=1e-6)
+    data, offline = algorithm.task.data, algorithm.task.policy(group("offline_actor", state))
+    gaps = np.subtract(*map(algorithm.task.scaling.actions_in, (offline(data.observations), data.actions)))
+    assert algorithm.campaign.summary()["eta"] == pytest.approx(0.05 / np.square(gaps).mean(), rel=0.05)
+    algorithm.stop()
 
 
 def test_a_tuner_sweeps_eta_and_stops_by_itself(config, tmp_path):

@@ -99,6 +99,8 @@ def test_runs_of_every_released_format_open_and_resume(fixtures, tmp_path):
     assert spa_ray.export(finished, tmp_path / "policy.onnx").error < 1e-4
     assert spa_ray.evaluate(finished)["episodes"] == finished.settings.evaluation.episodes
 
+    assert finished.settings.finetune.averaging == finished.load_checkpoint().settings.finetune.averaging == 0
+
     paid = {path.name for path in interrupted.path.glob("checkpoint/rows/*")}
     assert len(paid) > len(interrupted.load_checkpoint().harvests) > 0
     summary = spa_ray.train(dataset=log, out=interrupted.path, config=interrupted.path / "settings.yaml").summary

@@ -49,7 +49,7 @@ def test_trials_share_a_pretraining_equal_the_run_alone_and_outlive_a_failure(ba
     again = spa_ray.sweep(**base, grid={"collect.strategy": ["reset"]}, out=tmp_path)
     assert "Finished" not in capsys.readouterr().out
     assert again.table[0]["last_return"] == parent.summary["last_return"]
-    with pytest.raises(UserError, match=r"finetune\.eta was 0\.3 and is now 2"):
+    with pytest.raises(UserError, match=r"finetune\.eta was auto and is now 2"):
         spa_ray.sweep(**base, grid={"collect.strategy": ["reset"]}, out=tmp_path, finetune={"eta": 2})
     with pytest.raises(UserError, match="holds a single run"):
         spa_ray.sweep(**base, out=parent.path)

@@ -36,7 +36,7 @@ class Networks(NamedTuple):
 
 
 class State(NamedTuple):
-    """The networks with their optimisers, targets and SPA's two reference policies."""
+    """The networks with their optimisers, targets, SPA's two reference policies, and the actor that is evaluated."""
 
     actor: Trained
     critics: list[Trained]
@@ -45,6 +45,7 @@ class State(NamedTuple):
     target_critics: list[Params]
     offline_actor: Params
     best_actor: Params
+    average_actor: Params
     updates: Tensor
 
     @classmethod
@@ -62,6 +63,7 @@ class State(NamedTuple):
             target_critics=[copy(critic) for critic in networks.critics],
             offline_actor=copy(networks.actor),
             best_actor=copy(networks.actor),
+            average_actor=copy(networks.actor),
             updates=networks.actor["bias0"].new_zeros((), dtype=torch.int64),
         )
 

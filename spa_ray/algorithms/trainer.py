@@ -13,7 +13,7 @@ from spa_ray.algorithms import iql
 from spa_ray.algorithms.compiling import InPlace, Step
 from spa_ray.algorithms.cuda_graphs import Replayed
 from spa_ray.algorithms.losses import spa_actor_loss
-from spa_ray.algorithms.networks import Params, q_value, value_from_critic
+from spa_ray.algorithms.networks import Params, act, q_value, value_from_critic
 from spa_ray.algorithms.state import Networks, State
 from spa_ray.algorithms.update import Method, Recipe, Stats, actor_step, critic_step, value_step
 from spa_ray.data.buffer import Batch, ReplayBuffer
@@ -96,6 +96,7 @@ class Trainer:
         state, size = self.state, self.buffer.observation_size
         assign(state.offline_actor, state.actor.params)
         assign(state.best_actor, state.actor.params)
+        assign(state.average_actor, state.actor.params)
         if self.recipe.method != "iql":  # Only IQL trains V offline.
             assign(state.value.params, value_from_critic(state.critics[0].params, size))
 
@@ -109,6 +110,19 @@ class Trainer:
             for batches, _ in self.draw(value_updates, self.schedule.batch_size, seed):
                 for rows in batches:
                     step(rows)
+
+    def distance_from_log(self) -> float:
+        """Return the actor's mean squared distance from the logged actions, over evenly spaced rows."""
+        buffer, size = self.buffer, len(self.buffer.offline.targets)
+        rows = torch.arange(0, size, size // 4096 + 1, device=buffer.device)
+        log = Batch.of(buffer.gather(buffer.offline, rows), buffer.observation_size)
+        with cpu_mode(self.schedule.threads):
+            return float((act(self.state.actor.params, log.observations) - log.actions).square().mean())
+
+    def average(self, weight: float) -> None:
+        """Move the average toward the target actor, which has smoothed the latest updates already."""
+        for name, tensor in self.state.average_actor.items():
+            tensor.lerp_(self.state.target_actor[name], weight)
 
     def replace_critics(self, networks: Networks) -> None:
         """Take the critics and V of `networks`, with new optimisers and targets. The actor stays."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from spa_ray.collection.dispatcher import Dispatcher, Fleet
 from spa_ray.collection.fieldwork import Crew, Fieldwork
@@ -20,6 +20,13 @@ from spa_ray.workers.episodes import Exam, mean_return, success_rate
 from spa_ray.workers.rollouts import Route
 
 
+class Policies(NamedTuple):
+    collecting: Policy
+    evaluated: Policy
+    """The average of the collecting one over the latest updates, unless averaging is off."""
+    best: Policy
+
+
 @dataclass
 class Progress:
     """All of a campaign that is plain numbers."""
@@ -34,6 +41,8 @@ class Progress:
     """The budget that ran out. A larger one lets the run go on."""
     divergences: int = 0
     """How often pre-training has replaced the critics."""
+    eta: float | None = None
+    """What `auto` chose."""
     ledger: Ledger = field(default_factory=Ledger)
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     fleet: Fleet = field(default_factory=Fleet)
@@ -61,6 +70,11 @@ class Campaign:
     @property
     def pretraining_left(self) -> int:
         return max(self.settings.pretrain.updates - self.progress.updates, 0)
+
+    @property
+    def eta(self) -> float | None:
+        """None while `auto` has yet to choose."""
+        return self.progress.eta if (eta := self.settings.finetune.eta) == "auto" else eta
 
     @property
     def untrained_steps(self) -> int:
@@ -92,21 +106,21 @@ class Campaign:
     def is_done(self) -> bool:
         return not self.updates_left and not self._due_evaluation()
 
-    def fieldwork(self, policy: Policy, best: Policy, workers: int) -> Fieldwork:
-        """Order the next round's collection and evaluation, given the current and the best policy."""
+    def fieldwork(self, policies: Policies, workers: int) -> Fieldwork:
+        """Order the next round's collection and evaluation."""
         progress, settings, due = self.progress, self.settings, self._due_evaluation()
         draw_up = None
         if self.dispatcher and self.steps_left:
             draw_up = partial(self.dispatcher.order, progress.rounds, workers, self.outlook)
         exam = None
         if due == "final":
-            exam = self._exam(best, "final", progress.updates)
+            exam = self._exam(policies.best, "final", progress.updates)
         elif due:
-            exam = self._exam(policy, "evaluation")
+            exam = self._exam(policies.evaluated, "evaluation")
         return Fieldwork(
             dispatcher=self.dispatcher,
             draw_up=draw_up,
-            policy=policy,
+            policy=policies.collecting,
             exam=exam,
             is_final=due == "final",
             workers=workers,
@@ -174,6 +188,7 @@ class Campaign:
         return {
             **self.scoreboard.summary(self.task.references),
             "updates": self.progress.updates,
+            "eta": self.eta,
             "divergences": self.progress.divergences,
             "env_steps": self.ledger.env_steps,
             "eval_steps": self.ledger.eval_steps,

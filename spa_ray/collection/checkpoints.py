@@ -10,7 +10,8 @@ from spa_ray.collection.campaign import Progress
 from spa_ray.collection.harvest import ROWS, Harvest, save_rows
 from spa_ray.errors import DamageError, note
 from spa_ray.files import Arrays, group, make_folder, pack, prefixed, unpack, write_atomically
-from spa_ray.settings import Settings, make_settings
+from spa_ray.settings import Settings
+from spa_ray.settings.sources import stored_settings
 
 STATE_FILE = "state.safetensors"
 PREVIOUS_FILE = "previous.safetensors"
@@ -72,14 +73,14 @@ class Checkpoint:
     def read(cls, file: Path) -> Checkpoint:
         arrays, facts = unpack(file)
         return cls(
-            settings=make_settings(facts["settings"]),
+            settings=stored_settings(facts["settings"]),
             data_fingerprint=facts["data_fingerprint"],
             loss_behaviour=facts["loss_behaviour"],
             ground_fingerprint=facts.get("ground_fingerprint", ""),
             iteration=facts["iteration"],
             progress=TypeAdapter(Progress).validate_python(facts["progress"]),
             stats=facts["stats"],
-            learner=group("learner", arrays),
+            learner=prefixed("average_actor", group("learner.actor.params", arrays)) | group("learner", arrays),
             estimator=group("estimator", arrays),
             harvests=[Harvest.load(file.parent, *entry) for entry in facts["rows"]],
         )

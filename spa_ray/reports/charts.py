@@ -1,6 +1,7 @@
 """The charts that compare groups of runs. They hold no text of the user's: the page names the groups by colour."""
 
 import json
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -79,7 +80,7 @@ def typical_returns(groups: list[Group]) -> Figure:
 def eta_against_return(groups: list[Group]) -> Figure:
     """Join the groups that differ in nothing but η."""
     figure, panel = _panel("η", "last return")
-    etas = sorted({group.point["finetune.eta"] for group in groups})
+    etas = sorted({group.point["finetune.eta"] for group in groups}, key=lambda eta: math.inf if eta == "auto" else eta)
     lines: dict[str, list[tuple[int, float | None]]] = {}
     for group in groups:
         place, values = etas.index(group.point["finetune.eta"]), group.values("last_return")
@@ -87,7 +88,7 @@ def eta_against_return(groups: list[Group]) -> Figure:
         panel.plot([place] * len(values), values, "o", color=group.colour, alpha=0.7)
     for line in lines.values():
         panel.plot(*np.array(sorted(line), dtype=float).T, color="#94a3b8", zorder=1)
-    panel.set_xticks(range(len(etas)), [f"{eta:g}" for eta in etas])
+    panel.set_xticks(range(len(etas)), [eta if eta == "auto" else f"{eta:g}" for eta in etas])
     return figure
 
 

@@ -97,6 +97,9 @@ class Display:
             rows["Constrained"] = (
                 "{constrained_offline:.0%} of offline and {constrained_online:.0%} of online rows".format(**summary)
             )
+            rows["Constrained"] += (
+                f", with η = {summary['eta']:.2g}" if run.settings.finetune.method == "spa" and "eta" in summary else ""
+            )
         if summary.get("divergences"):
             rows["Diverged"] = f"{summary['divergences']} × while pre-training, and went on with new critics"
         rows["Steps"] = "{env_steps:,} collected, {eval_steps:,} evaluating; {updates:,} updates".format(**summary)

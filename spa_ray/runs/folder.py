@@ -16,7 +16,7 @@ from spa_ray.policy import POLICY_FILE, Policy, load_policy
 from spa_ray.runs.home import Home
 from spa_ray.runs.tensorboard import events
 from spa_ray.settings import Settings, make_settings, read_settings_file
-from spa_ray.settings.sources import to_yaml
+from spa_ray.settings.sources import stored_settings, to_yaml
 from spa_ray.storage import fetch
 from spa_ray.task import Task
 
@@ -53,7 +53,7 @@ class Run(Home):
     @property
     def settings(self) -> Settings:
         check_format(self.record, self.path)
-        return make_settings(read_settings_file(self._file(_SETTINGS)))
+        return stored_settings(read_settings_file(self._file(_SETTINGS)))
 
     @property
     def record(self) -> dict[str, Any]:

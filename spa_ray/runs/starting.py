@@ -20,7 +20,7 @@ from spa_ray.task import Task, prepare
 
 _IN_THE_NETWORKS = ("pretrain.", "network.", "learner.gamma", "learner.reward_scale")
 """The settings that trained networks stand for, so that a run which starts from them takes these too."""
-_KEPT_UNLESS_GIVEN = ("collect.uncertainty",)
+KEPT_UNLESS_GIVEN = ("collect.uncertainty", "finetune.eta", "finetune.averaging")
 """The settings whose default a stored run may not share."""
 
 
@@ -80,7 +80,7 @@ def complete(given: Values, has_data: bool, run: Run | None = None) -> Settings:
         return make_settings(stored, {name: value for name, value in given.items() if name != "dataset"})
     if wanted.start.run:
         return make_settings({name: v for name, v in stored.items() if name.startswith(_IN_THE_NETWORKS)}, given)
-    return make_settings({name: stored[name] for name in _KEPT_UNLESS_GIVEN if name in stored}, given)
+    return make_settings({name: stored[name] for name in KEPT_UNLESS_GIVEN if name in stored}, given)
 
 
 def _inherit(origin: Run, task: Task) -> Checkpoint:

@@ -98,8 +98,10 @@ class Finetune(Section):
     """Hold the actor to the stored action on proficient rows, on all rows, on none, or by the action's advantage."""
     env_steps: Count = 300_000
     """Steps to collect; 0 trains offline only."""
-    eta: Amount = 0.3
-    """η, the weight of SPA's constraint. Lower suits poor data; higher protects a good policy."""
+    eta: Literal["auto"] | Amount = "auto"
+    """η, the weight of SPA's constraint. `auto` takes 0.1 to 3: the closer the actor keeps to the log, the higher."""
+    averaging: Count = 5000
+    """The updates over which the evaluated and delivered actor is averaged; 0 takes the actor as it is."""
     mask: Literal["dual", "offline", "best", "random"] = "dual"
     """SPA's reference policy: one for each kind of row, or one for all; or a random mask at the same rate."""
     correction: Literal["value", "none", "random"] = "value"

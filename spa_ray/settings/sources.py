@@ -64,6 +64,11 @@ def make_settings(*layers: Mapping[str, Any] | Settings) -> Settings:
         raise UserError(_explain(error, flat)) from None
 
 
+def stored_settings(values: Mapping[str, Any]) -> Settings:
+    """Read a run's own settings. They name every one that there was, so a run that lacks `averaging` had none."""
+    return make_settings({"finetune.averaging": 0}, values)
+
+
 def _explain(error: ValidationError, given: Values) -> str:
     demands: dict[str, list[str]] = {}
     for fault in error.errors():

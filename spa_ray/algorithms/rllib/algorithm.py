@@ -27,7 +27,8 @@ from spa_ray.algorithms.rllib.learners import LocalLearner, RemoteLearner
 from spa_ray.algorithms.rllib.module import SPAModule
 from spa_ray.algorithms.rllib.placement import Placement, Reservation
 from spa_ray.algorithms.rllib.results import round_result
-from spa_ray.collection.campaign import Campaign
+from spa_ray.algorithms.steadying import average_weight, eta_for
+from spa_ray.collection.campaign import Campaign, Policies
 from spa_ray.collection.checkpoints import Checkpoint
 from spa_ray.collection.journal import Journal, Page
 from spa_ray.collection.outcomes import report_trouble
@@ -131,14 +132,14 @@ class SPA(PlainCheckpoints, Algorithm):
         return result
 
     def evaluate(self, parallel_train_future: None = None) -> dict[str, Any]:
-        """Evaluate the current actor. The steps count against the limits, but the result chooses nothing."""
-        evaluation = self.campaign.evaluate(self._policies()[0], self.crew)
+        """Evaluate the current policy. The steps count against the limits, but the result chooses nothing."""
+        evaluation = self.campaign.evaluate(self._policies().evaluated, self.crew)
         return {"env_runners": {"episode_return_mean": evaluation.mean_return}, "success": evaluation.success}
 
     def policy(self) -> Policy:
         """Return the policy that the run would deliver now: the best that it has evaluated."""
-        current, best = self._policies()
-        return best if self.campaign.progress.trained_steps and self.campaign.scoreboard.history else current
+        policies, campaign = self._policies(), self.campaign
+        return policies.best if campaign.progress.trained_steps and campaign.scoreboard.history else policies.evaluated
 
     def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> SPAModule:
         """Return a copy of the learner's module, with the current actor, on the CPU."""
@@ -213,30 +214,44 @@ class SPA(PlainCheckpoints, Algorithm):
 
         The lag is always one round, so the result does not depend on which finishes first.
         """
-        campaign, progress, finetune = self.campaign, self.campaign.progress, self.settings.finetune
-        steps, seed = campaign.untrained_steps, derive_seed(self.settings.seed, "finetune", progress.rounds)
-        updates, policies = steps * finetune.updates_per_step, self._policies()
+        campaign, progress = self.campaign, self.campaign.progress
+        steps, policies = campaign.untrained_steps, self._policies()
         page, began = Page(self.journal, progress.rounds, progress.updates) if self.journal else None, time.monotonic()
-        work = campaign.fieldwork(*policies, (page and page.workers) or self.crew.size)
+        work = campaign.fieldwork(policies, (page and page.workers) or self.crew.size)
         work.prepare(self._watch)
         wait = self.crew.begin(partial(work.carry_out, self.crew, self._watch, page))
-        if steps and not progress.trained_steps:
-            fits_value = finetune.method in ("spa", "iql") and finetune.method != self.settings.pretrain.method
-            value_updates = finetune.value_updates if fits_value else 0
-            self._learn(lambda learner: learner.trainer.begin_finetuning(value_updates, seed))
         if steps:
-            self._learn(lambda learner: learner.trainer.finetune(finetune.method, updates, finetune.eta, seed))
+            self._finetune(steps)
 
         with self._watch("waiting"):
             outcomes = wait()
         harvest, is_best = campaign.settle(work, outcomes)
         if is_best:
-            self._learner.change(lambda learner: learner.set_best(policies[0].actor))
+            self._learner.change(lambda learner: learner.set_best(policies.evaluated.actor))
         if harvest:
             self._learner.add(harvest.rows)
         campaign.advance(steps)
         self._gauges.round(outcomes, began)
         report_trouble(outcomes)  # Last, so that a run that stops here can write a whole checkpoint.
+
+    def _finetune(self, steps: int) -> None:
+        """Make the updates for that many collected steps."""
+        progress, finetune = self.campaign.progress, self.settings.finetune
+        seed = derive_seed(self.settings.seed, "finetune", progress.rounds)
+        if not progress.trained_steps:
+            fits_value = finetune.method in ("spa", "iql") and finetune.method != self.settings.pretrain.method
+            value_updates = finetune.value_updates if fits_value else 0
+            self._learn(lambda learner: learner.trainer.begin_finetuning(value_updates, seed))
+        if finetune.eta == "auto" and progress.eta is None:
+            progress.eta = eta_for(self._learner.ask(lambda learner: learner.trainer.distance_from_log()))
+        eta, updates = self.campaign.eta, steps * finetune.updates_per_step
+        assert eta is not None
+        self._learn(lambda learner: learner.trainer.finetune(finetune.method, updates, eta, seed))
+        if finetune.averaging:
+            weight = average_weight(
+                updates, (progress.trained_steps + steps) * finetune.updates_per_step, finetune.averaging
+            )
+            self._learner.change(lambda learner: learner.trainer.average(weight))
 
     def _learn(self, block: Callable[[SPALearner], dict[str, float] | None]) -> None:
         with self._watch("updates"):
@@ -245,9 +260,10 @@ class SPA(PlainCheckpoints, Algorithm):
         if not all(math.isfinite(value) for name, value in self.stats.items() if not name.startswith("loss/")):
             raise UserError(f"Training diverged: {self.stats}. Lower learner.learning_rate, in a new run.")
 
-    def _policies(self) -> tuple[Policy, Policy]:
-        current, best = self._learner.ask(SPALearner.actors)
-        return self.task.policy(current), self.task.policy(best)
+    def _policies(self) -> Policies:
+        current, average, best = map(self.task.policy, self._learner.ask(SPALearner.actors))
+        is_averaged = self.settings.finetune.averaging and self.campaign.progress.trained_steps
+        return Policies(current, average if is_averaged else current, best)
 
     @classmethod
     def _as_config(cls, config: Any) -> SPAConfig:

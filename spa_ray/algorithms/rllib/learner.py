@@ -69,9 +69,10 @@ class SPALearner(TorchLearner):
         )
         return str(self.device), precision, compiled
 
-    def actors(self) -> tuple[Arrays, Arrays]:
-        """Return copies of the current actor and of the best so far."""
-        return _to_numpy(self.trainer.state.actor.params), _to_numpy(self.trainer.state.best_actor)
+    def actors(self) -> list[Arrays]:
+        """Return copies of the current actor, of its average and of the best so far."""
+        state = self.trainer.state
+        return [_to_numpy(actor) for actor in (state.actor.params, state.average_actor, state.best_actor)]
 
     def set_best(self, actor: Arrays) -> None:
         assign(self.trainer.state.best_actor, _to_torch(actor))

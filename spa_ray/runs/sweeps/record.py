@@ -12,11 +12,12 @@ from spa_ray.files import FORMAT, check_format, write_json
 from spa_ray.reports.statistics import interval
 from spa_ray.runs.folder import RECORD, SWEEP_RECORD
 from spa_ray.runs.home import Home
-from spa_ray.runs.starting import listed
+from spa_ray.runs.starting import KEPT_UNLESS_GIVEN, listed
 from spa_ray.runs.sweeps.grid import Trial, label
-from spa_ray.settings import make_settings
+from spa_ray.settings import flatten
 from spa_ray.settings.changes import is_extended, refused_changes
-from spa_ray.storage import exists
+from spa_ray.settings.sources import Values, stored_settings
+from spa_ray.storage import exists, fetch
 
 _FIGURES = ("last_return", "last_score", "final_return", "worst_return", "final_success", "cost_spent")
 
@@ -45,6 +46,14 @@ class Sweep(Home):
                 rows.setdefault(label(entry["point"]), []).append(entry)
         return [_row(entries) for entries in rows.values()]
 
+    def kept_settings(self) -> Values:
+        """Return what the sweep that is here took for the settings whose defaults it may not share."""
+        trials = Sweep(fetch(str(self))).trials if exists(self.out(SWEEP_RECORD)) else {}
+        if not (entry := next(reversed(trials.values()), None)):
+            return {}
+        stored = flatten(stored_settings(entry["settings"]))
+        return {name: stored[name] for name in KEPT_UNLESS_GIVEN if name not in entry["point"]}
+
     def out(self, name: str) -> str:
         """Return where a trial's run is."""
         return f"{self.mirror.address}/{name}" if self.mirror else str(Path(self.path, name).absolute())
@@ -56,7 +65,7 @@ class Sweep(Home):
         faults = []
         for trial in trials:
             if self.has_begun(trial) and (entry := self.trials[trial.name])["status"] != "failed":
-                faults += refused_changes(make_settings(entry["settings"]), trial.settings, finetuning=False)
+                faults += refused_changes(stored_settings(entry["settings"]), trial.settings, finetuning=False)
         if self.has_begun(trials[0]) and self.trials[trials[0].name].get("fingerprint", fingerprint) != fingerprint:
             faults.insert(0, "the dataset holds other rows than it did")
         if faults:
@@ -69,7 +78,7 @@ class Sweep(Home):
     def is_over(self, trial: Trial, asha: bool) -> bool:
         entry = self.trials.get(trial.name, {})
         has_ended = entry.get("status") in ("finished", "stopped" if asha else None) and self.has_begun(trial)
-        return has_ended and not is_extended(make_settings(entry["settings"]), trial.settings)
+        return has_ended and not is_extended(stored_settings(entry["settings"]), trial.settings)
 
     def begin(self, trials: list[Trial], left: list[Trial]) -> None:
         """Record the trials of the grid as it is now. The folders of others stay where they are."""

@@ -13,6 +13,7 @@ from spa_ray.runs.interrupts import sigterm_as_ctrl_c
 from spa_ray.runs.starting import complete
 from spa_ray.runs.sweeps.grid import Grid, Trial, label, plan_trials
 from spa_ray.runs.sweeps.record import Sweep
+from spa_ray.settings import make_settings
 from spa_ray.task import prepare
 
 
@@ -33,13 +34,15 @@ def sweep(
     `asha` stops poor trials early, and `parallel` caps how many run at once. The rest is as for `train`.
     """
     given, data, spec = gather(config, settings)
-    base = complete({"out": "runs/sweep"} | given, data is not None)
+    given = {"out": "runs/sweep"} | given
+    home = Sweep.at(make_settings(given).out)
+    base = complete(home.kept_settings() | given, data is not None)
     shared, trials = plan_trials(base, grid or {}, seeds)
     if parallel is not None and parallel < 1:
         raise UserError(f"parallel is {parallel}. Ask for at least 1, or leave it out.")
     if (data is not None and "dataset" in trials[0].point) or (spec and "env" in trials[0].point):
         raise UserError("The grid varies a dataset or env that is also given as an object. Leave the object out.")
-    task, home, display = prepare(trials[0].settings, data, spec, replays=False), Sweep.at(base.out), Display(quiet)
+    task, display = prepare(trials[0].settings, data, spec, replays=False), Display(quiet)
     display.table({"Sweep": f"{len(trials)} trials and {len(shared)} shared pre-trainings. The first trial:"})
     display.bill(Campaign(task), str(home))
     if dry_run:

@@ -1,3 +1,3 @@
 dataset: mujoco/walker2d/medium-v0
 pretrain: {updates: 1e6}
-finetune: {env_steps: 3e5, eta: 1.0}   # The logged gait is good, and a weaker constraint loses it.
+finetune: {env_steps: 3e5}

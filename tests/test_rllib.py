@@ -79,7 +79,8 @@ def test_the_best_evaluated_actor_is_the_reference_and_is_delivered(config, buil
     algorithm, actors, done = build(easy_to_beat.training(lr=0.003)), {}, False
     while not done:
         done, checkpoint = algorithm.train()["done"], algorithm.checkpoint()
-        actors[checkpoint.progress.updates] = checkpoint.learner["actor.params.weight0"]
+        evaluated = "average_actor" if checkpoint.progress.trained_steps else "actor.params"
+        actors[checkpoint.progress.updates] = checkpoint.learner[f"{evaluated}.weight0"]
     best = algorithm.campaign.scoreboard.best
     assert best.env_steps > 0
     assert np.array_equal(checkpoint.learner["offline_actor.weight0"], actors[2])

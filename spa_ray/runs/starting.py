@@ -11,6 +11,7 @@ from spa_ray.collection.campaign import Campaign, Progress
 from spa_ray.collection.checkpoints import Checkpoint
 from spa_ray.collection.ledger import Ledger
 from spa_ray.errors import UserError
+from spa_ray.files import group, prefixed
 from spa_ray.runs.folder import SWEEP_RECORD, Run
 from spa_ray.settings import Settings, flatten, make_settings
 from spa_ray.settings.changes import is_extended, refused_changes
@@ -98,7 +99,10 @@ def _inherit(origin: Run, task: Task) -> Checkpoint:
         raise UserError(f"Cannot start from {origin}:{listed(faults)}\nUndo that, or train without `--from`.")
     rounds, ledger = source.progress.rounds if at_end else 0, Ledger(replay_steps=task.replay_steps)
     progress = Progress(rounds, source.progress.updates, divergences=source.progress.divergences, ledger=ledger)
-    return replace(source, iteration=0, progress=progress, estimator={})
+    learner = source.learner
+    if source.progress.trained_steps and source.settings.finetune.averaging:  # Go on from the actor that was evaluated.
+        learner = learner | prefixed("actor.params", group("average_actor", learner))
+    return replace(source, iteration=0, progress=progress, learner=learner, estimator={})
 
 
 def _continuing(task: Task, checkpoint: Checkpoint, run: Run) -> Task:

@@ -1,6 +1,5 @@
-"""Sending each float32 product of a compiled update to the routine that is fastest for its shape."""
+"""Sending each float32 product of a compiled update to the routine that is fastest for its shape and processor."""
 
-import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -18,15 +17,19 @@ _library.impl("product", lambda a, b: a.new_empty(a.shape[0], b.shape[1]), "Meta
 
 
 def rewrites(device: torch.device) -> dict[Any, Callable[..., Any]]:
-    """Return the operators to replace while the update is traced."""
-    usable = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
+    """Return the operators to replace while the update is traced.
+
+    torch calls MKL, which takes slow paths on AMD's processors. On Intel's, each of these rewrites would cost time.
+    """
+    is_amd = torch.cpu.get_capabilities().get("sse4a", False)  # No Intel processor has these instructions.
+    usable = device.type == "cpu" and is_amd and torch.backends.mkldnn.is_available()
     return {torch.ops.aten.mm.default: _product} if usable else {}
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != torch.float32:
         return NotImplemented
-    # torch calls MKL, which on AMD's AVX-512 reaches half of oneDNN's speed. With only AVX2 it is the faster one.
+    # With AVX-512, MKL reaches half of oneDNN's speed. With only AVX2 it is the faster one.
     if min(*a.shape, *b.shape) >= THIN and torch.backends.cpu.get_cpu_capability() == "AVX512":
         return torch.ops.spa_ray.product(a, b)
     if b.shape[1] < min(len(a), THIN):  # MKL is several times faster on a wide result than on a tall one.

@@ -12,6 +12,7 @@ import torch
 from rows import random_rows
 from torch import nn
 
+from spa_ray.algorithms import products
 from spa_ray.algorithms.compiling import has_compiler
 from spa_ray.algorithms.networks import act, init_mlp, q_value, state_value
 from spa_ray.algorithms.state import Networks, State
@@ -109,6 +110,19 @@ class Reference:
             for follower, leader in ((self.target_actor, self.actor), (self.target_critics, self.critics)):
                 for old, new in zip(follower.parameters(), leader.parameters(), strict=True):
                     old.copy_(0.9 * old + 0.1 * new)
+
+
+class Products(unittest.TestCase):
+    """Only AMD's processors use these in an update, so they are tested apart."""
+
+    @unittest.skipUnless(torch.backends.mkldnn.is_available(), "needs oneDNN")
+    def test_each_rewrite_gives_the_plain_product(self):
+        generator = torch.Generator().manual_seed(0)
+        for columns in (3, 64):
+            a, b = (torch.randn(80, size, generator=generator) for size in (80, columns))
+            for left in (a, a.T):
+                if (product := products._product(left, b)) is not NotImplemented or columns < products.THIN:
+                    torch.testing.assert_close(product, left @ b, atol=1e-4, rtol=1e-4)
 
 
 class OnTheCpu(unittest.TestCase):

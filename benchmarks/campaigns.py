@@ -18,6 +18,7 @@ from filelock import FileLock
 import spa_ray
 from benchmarks.timing import ROOT
 from spa_ray.reports.records import cost_at
+from spa_ray.runs.folder import Run
 from spa_ray.settings.changes import acts_after_pretraining
 
 WORTH_SHARING = 20_000
@@ -44,13 +45,22 @@ def load(file: Path) -> dict[str, dict[str, Any]]:
     return {Job(*(result[name] for name in Job._fields)).key: result for result in results}
 
 
-def carry_out(jobs: Iterable[Job], task: Callable[[str], dict[str, Any]], file: Path, processes: int) -> None:
-    """Run the jobs that `file` does not hold yet, and add each as it ends. `task` gives a task's settings."""
+def carry_out(
+    jobs: Iterable[Job],
+    task: Callable[[str], dict[str, Any]],
+    file: Path,
+    processes: int,
+    examine: Callable[[Job, Run], dict[str, Any]] | None = None,
+) -> None:
+    """Run the jobs that `file` does not hold yet, and add each as it ends.
+
+    `task` gives a task's settings, and `examine` what else to keep of a finished run.
+    """
     done = load(file)
     file.parent.mkdir(exist_ok=True)
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start_ray) as pool:
         waiting = {job.key: job for job in jobs if job.key not in done}
-        for future in as_completed([pool.submit(_run, job, task(job.task)) for job in waiting.values()]):
+        for future in as_completed([pool.submit(_run, job, task(job.task), examine) for job in waiting.values()]):
             with file.open("a") as lines:
                 print(line := json.dumps(future.result()), file=lines)
             print(line, flush=True)
@@ -77,7 +87,7 @@ class _EnoughError(Exception):
     pass
 
 
-def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
+def _run(job: Job, common: dict[str, Any], examine: Callable[[Job, Run], dict[str, Any]] | None) -> dict[str, Any]:
     from ray.tune import Callback
 
     settings = common | job.settings | {"seed": job.seed}
@@ -106,6 +116,10 @@ def _run(job: Job, common: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as out:
         with suppress(_EnoughError):
             spa_ray.train(**settings, out=out, quiet=True, callbacks=[Record()])
-        device = json.loads(Path(out, "run.json").read_text())["device"]
-    facts = {"device": device, "seconds": round(time.monotonic() - began), "spent": round(metrics[-1]["cost_spent"], 3)}
-    return job._asdict() | facts | curve()
+        run = Run.open(out)
+        facts = {
+            "device": run.record["device"],
+            "seconds": round(time.monotonic() - began),
+            "spent": round(metrics[-1]["cost_spent"], 3),
+        }
+        return job._asdict() | facts | curve() | (examine(job, run) if examine else {})

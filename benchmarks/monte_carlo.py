@@ -5,9 +5,9 @@ policy's action followed by the actor. The run's log must hold simulator states.
 """
 
 import sys
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,22 @@ STATES = 200
 NEGLIGIBLE = 0.005
 """A rollout ends when the discount has fallen this low."""
 CORRECTIONS = {"SPA": "value", "SPA-SA": "none", "SPA-RC": "random"}
+COLUMNS = ["States", "Truly proficient", "Precision", "Recall"]
+
+
+class Counts(NamedTuple):
+    states: int
+    proficient: int
+    marked: int
+    rightly_marked: int
+
+    def row(self) -> list[str]:
+        shares = [
+            (self.proficient, self.states),
+            (self.rightly_marked, self.marked),
+            (self.rightly_marked, self.proficient),
+        ]
+        return [f"{self.states:,}", *(f"{part / whole:.0%}" if whole else "" for part, whole in shares)]
 
 
 def true_value(world: World, state: np.ndarray, first: Policy, actor: Policy, gamma: float) -> float:
@@ -38,8 +54,9 @@ def true_value(world: World, state: np.ndarray, first: Policy, actor: Policy, ga
     return total
 
 
-def rows(name: str) -> Iterator[list[str]]:
-    run, rng = Run.open(name), np.random.default_rng(0)
+def check_masks(run: Run) -> dict[str, Counts]:
+    """Count how each variant's mask agrees with the truth, on the run's last networks."""
+    rng = np.random.default_rng(0)
     checkpoint, gamma = run.load_checkpoint(), run.settings.learner.gamma
     actor, offline_actor, best_actor = (
         replace(run.policy, actor=group(part, checkpoint.learner))
@@ -63,19 +80,16 @@ def rows(name: str) -> Iterator[list[str]]:
             ]
         )
     scaled = actor.scaling.observations_in(np.vstack([data.observations for data, _ in kinds]))
+    counts = {}
     for variant, correction in CORRECTIONS.items():
         settings = make_settings(checkpoint.settings, {"finetune.correction": correction})
         _, mask = judge(replace(checkpoint, settings=settings), actor.scaling, scaled, STATES)
-        yield [
-            name,
-            variant,
-            str(len(truth)),
-            f"{truth.mean():.0%}",
-            f"{truth[mask].mean():.0%}",
-            f"{mask[truth].mean():.0%}",
-        ]
+        counts[variant] = Counts(len(truth), *(int(each.sum()) for each in (truth, mask, truth & mask)))
+    return counts
 
 
 if __name__ == "__main__":
-    header = ["Run", "Mask", "States", "Truly proficient", "Precision", "Recall"]
-    print_table(header, (row for name in sys.argv[1:] for row in rows(name)))
+    rows = (
+        [name, mask, *counts.row()] for name in sys.argv[1:] for mask, counts in check_masks(Run.open(name)).items()
+    )
+    print_table(["Run", "Mask", *COLUMNS], rows)

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -76,7 +76,13 @@ def ratio(above: list[float], below: list[float]) -> str:
     return spread((a / b for a, b in zip(above, below, strict=True)), ".2f")
 
 
-def print_table(header: list[str], rows: Iterable[Iterable[str]]) -> None:
+def table_lines(header: list[str], rows: Iterable[Iterable[str]]) -> Iterator[str]:
     for row in chain([header, ["---"] * len(header)], rows):
-        print("|", " | ".join(row), "|", flush=True)
+        yield f"| {' | '.join(row)} |\n"
+
+
+def print_table(header: list[str], rows: Iterable[Iterable[str]]) -> None:
+    """Show each row as soon as it is measured."""
+    for line in table_lines(header, rows):
+        print(line, end="", flush=True)
     print()

@@ -45,6 +45,7 @@ def test_trials_share_a_pretraining_equal_the_run_alone_and_outlive_a_failure(ba
     assert list(sweep.failures) == ["collect.strategy=joint,seed=0"]
     assert f"{parent.summary['last_return']:.5g}" in printed
     assert "cannot be set" in printed
+    assert "View detailed results" not in printed  # Tune's own line would name a folder that is gone.
 
     again = spa_ray.sweep(**base, grid={"collect.strategy": ["reset"]}, out=tmp_path)
     assert "Finished" not in capsys.readouterr().out
@@ -107,8 +108,9 @@ def test_a_sweep_resumes_after_sigterm_and_asha_stops_the_poor_trial(base, tmp_p
     assert_same(good, spa_ray.train(**settings | {"out": tmp_path / "alone", "learner.learning_rate": 3e-3}))
 
 
-def test_a_run_from_anothers_pretraining_equals_the_run_alone(base, parent, tmp_path):
+def test_a_run_from_anothers_pretraining_equals_the_run_alone(base, parent, tmp_path, capsys):
     assert main(["train", "--from", str(parent.path), "--finetune.eta", "2", "--out", str(tmp_path / "child")]) == 0
+    assert f"From         {parent.path}, after" in capsys.readouterr().out
     assert_same(Run(tmp_path / "child"), spa_ray.train(**base, finetune={"eta": 2}, out=tmp_path / "alone"))
     assert Run(tmp_path / "child").metrics[0]["phase"] == "finetune"
 

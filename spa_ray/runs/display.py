@@ -35,12 +35,14 @@ class Display:
     def table(self, rows: dict[str, str]) -> None:
         self.say("\n".join(f"{label:<12} {text}" for label, text in rows.items()))
 
-    def bill(self, campaign: Campaign, out: str) -> None:
+    def bill(self, campaign: Campaign, out: str, resumes: bool = False) -> None:
         """Announce the most that the rest of the run will take."""
         task, limits, collect, steps = campaign.task, campaign.limits, campaign.settings.collect, campaign.steps_left
         rows = {"Data": f"{task.data.origin.name}: {len(task.data):,} rows in {len(task.data.ends):,} episodes"}
-        if campaign.progress.updates:
+        if resumes:
             rows["Resuming"] = f"after {campaign.progress.updates:,} updates and {campaign.ledger.env_steps:,} steps"
+        elif campaign.progress.updates:
+            rows["From"] = f"{campaign.settings.start.run}, after its {campaign.progress.updates:,} updates"
         rows["Pre-training"] = f"{campaign.pretraining_left:,} updates"
         if task.site and limits:
             evaluation_steps = campaign.evaluations_left * limits.evaluation_steps

@@ -33,7 +33,7 @@ def train(
         if start.is_finished:
             display.say(f"{start.run} is finished. Raise finetune.env_steps or collect.budget to go on.")
         else:
-            display.bill(start.campaign, str(start.run))
+            display.bill(start.campaign, str(start.run), resumes=start.run.has_checkpoint)
             if dry_run:
                 return start.run
             _carry_out(start, callbacks, display)

@@ -148,7 +148,11 @@ class Tuning:
                 assignments[name].place.reserve(request.bundles)
             )  # Tune would wait for ever.
         trainable = tune.with_parameters(SPATrial, assignments=assignments, inputs=self.inputs)
-        environment = {"RAY_CHDIR_TO_TRIAL_DIR": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
+        environment = {
+            "RAY_CHDIR_TO_TRIAL_DIR": "0",
+            "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+            "RAY_AIR_NEW_OUTPUT": "0",  # Even when silent, that reporter sends users to the scratch folder for results.
+        }
         with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, environment):
             tune.run(
                 tune.with_resources(trainable, lambda config: requests[config["trial"]["name"]]),

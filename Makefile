@@ -29,6 +29,7 @@ lint: install
 
 docs: install
 	$(BIN)/python -m spa_ray.settings.manual > docs/settings.md
+	$(BIN)/python -m benchmarks.learning_report
 
 bench: install bench-peers
 	$(BIN)/python -m benchmarks.updates peers

@@ -15,6 +15,7 @@ from benchmarks.campaigns import load
 from benchmarks.recipes import DEFAULT, FULL, MAZES, MEDIUM, PAPER, RANDOM, RESULTS, SEEDS, SHORT, STUDIES, jobs
 from benchmarks.timing import ROOT, table_lines
 from spa_ray.reports.statistics import interval
+from spa_ray.settings import Settings
 
 PAGE = ROOT / "docs/results.md"
 LOCOMOTION = MEDIUM + RANDOM
@@ -54,10 +55,16 @@ def dip(runs: list[Result]) -> str:
     return f"{median(dips):.0f}" + (f" ({min(dips):.0f}–{max(dips):.0f})" if len(dips) > 1 else "")
 
 
+def curves(runs: list[Result]) -> tuple[np.ndarray, np.ndarray]:
+    """Return common steps, and each run's scores there. Rounds end with an episode, so each run has its own steps."""
+    steps = np.arange(0, min(run["steps"][-1] for run in runs) + 1, Settings().evaluation.every)
+    return steps, np.array([np.interp(steps, run["steps"], run["score"]) for run in runs])
+
+
 def steps_to_reach(runs: list[Result], rivals: list[Result]) -> float:
-    """Return the first evaluation at which the runs' mean score is as high as the rivals' last."""
-    target, curve = fmean(run["last_score"] for run in rivals), np.mean([run["score"] for run in runs], axis=0)
-    return next((steps for steps, mean in zip(runs[0]["steps"], curve, strict=True) if mean >= target), math.inf)
+    """Return the first steps at which the runs' mean score is as high as the rivals' last."""
+    steps, scores = curves(runs)
+    return min(steps[scores.mean(axis=0) >= fmean(run["last_score"] for run in rivals)], default=math.inf)
 
 
 def comparison(shelf: Shelf, datasets: list[str], recipes: dict[str, Recipe]) -> str:
@@ -132,10 +139,10 @@ def draw(shelf: Shelf) -> Figure:
     for dataset, panel in zip(LOCOMOTION, panels, strict=True):
         for label, recipe, colour in (("the paper's recipe", PAPER, "#f59e0b"), ("the default", DEFAULT, "#1d4ed8")):
             if runs := shelf.runs(dataset, recipe):
-                steps, curves = np.divide(runs[0]["steps"], 1000), np.array([run["score"] for run in runs])
-                (handles[label],) = panel.plot(steps, curves.mean(axis=0), color=colour, linewidth=2)
-                panel.fill_between(steps, curves.min(axis=0), curves.max(axis=0), color=colour, alpha=0.15, linewidth=0)
-        panel.set(title=NAMES[dataset], xlabel="thousands of new steps", ylabel="score")
+                steps, scores = curves(runs)
+                (handles[label],) = panel.plot(steps, scores.mean(axis=0), color=colour, linewidth=2)
+                panel.fill_between(steps, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.15, linewidth=0)
+        panel.set(title=NAMES[dataset], xlabel="new steps", ylabel="score")
         panel.set_ylim(bottom=0)
         panel.spines[["top", "right"]].set_visible(False)
     corner.legend(handles.values(), handles, loc="center", frameon=False, title="Mean and range over seeds")

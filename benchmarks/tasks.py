@@ -37,6 +37,7 @@ _HOPPER = _COMMON | {
     "pretrain.method": "iql",
     "pretrain.updates": 3000,
     "finetune.env_steps": 20_000,
+    "collect.noise": 0.1,
     "evaluation.episodes": 4,
 }
 _ANT = _MAZE | {

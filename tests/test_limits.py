@@ -138,7 +138,7 @@ def test_no_row_of_the_buffer_in_a_forbidden_region_is_a_start(hopper_log):
 def test_guided_exploration_changes_the_actions_under_any_strategy(maze_log, uncertainty, monkeypatch):
     monkeypatch.setattr("spa_ray.uncertainty.contrastive.FIRST_UPDATES", 5)
     monkeypatch.setattr("spa_ray.uncertainty.contrastive.REFRESH_UPDATES", 1)
-    collect = {"strategy": "reset", "uncertainty": uncertainty, "explore_rate": 1, "known_steps": 5}
+    collect = {"strategy": "reset", "uncertainty": uncertainty, "noise": 0.1, "explore_rate": 1, "known_steps": 5}
     campaign = carry_out(load_dataset(maze_log), collect=collect)[0]
     lengths = np.linalg.norm(campaign.harvests[0].rows.actions, axis=1)
     assert campaign.ledger.env_steps == 400

@@ -1,6 +1,6 @@
 # The settings of `spa-ray demo`, which makes the dataset too.
 pretrain: {updates: 5000}
-finetune: {env_steps: 55000, eta: 0.1}
+finetune: {env_steps: 55000, eta: 0.1, averaging: 5000}
 collect:
   strategy: joint
   budget: 2000

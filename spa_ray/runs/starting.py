@@ -21,7 +21,7 @@ from spa_ray.task import Task, prepare
 
 _IN_THE_NETWORKS = ("pretrain.", "network.", "learner.gamma", "learner.reward_scale")
 """The settings that trained networks stand for, so that a run which starts from them takes these too."""
-KEPT_UNLESS_GIVEN = ("collect.uncertainty", "finetune.eta", "finetune.averaging")
+KEPT_UNLESS_GIVEN = ("collect.noise", "collect.uncertainty", "finetune.eta", "finetune.averaging")
 """The settings whose default a stored run may not share."""
 
 

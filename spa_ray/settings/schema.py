@@ -100,7 +100,7 @@ class Finetune(Section):
     """Steps to collect; 0 trains offline only."""
     eta: Literal["auto"] | Amount = "auto"
     """η, the weight of SPA's constraint. `auto` takes 0.1 to 3: the closer the actor keeps to the log, the higher."""
-    averaging: Count = 5000
+    averaging: Count = 15_000
     """The updates over which the evaluated and delivered actor is averaged; 0 takes the actor as it is."""
     mask: Literal["dual", "offline", "best", "random"] = "dual"
     """SPA's reference policy: one for each kind of row, or one for all; or a random mask at the same rate."""
@@ -169,7 +169,7 @@ class Collect(Section):
     """Steps from each planned start. Under `reset`, episodes run whole."""
     round_steps: Size = 1000
     """Steps that a round aims to collect, all workers together."""
-    noise: Amount = 0.1
+    noise: Amount = 0.2
     """The standard deviation of the exploration noise, on actions scaled to ±1."""
     noise_hold: Size = 1
     """Steps for which one draw of the noise is held."""

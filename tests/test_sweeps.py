@@ -23,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("cluster")
 
 @pytest.fixture(scope="module")
 def base(tanks_log):
-    return SMALL | {"dataset": tanks_log, "env": "lab:Tanks-v0"}
+    return SMALL | {"dataset": tanks_log, "env": "lab:Tanks-v0", "collect.noise": 0.1}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,9 @@ def test_trials_share_a_pretraining_equal_the_run_alone_and_outlive_a_failure(ba
     assert "cannot be set" in printed
     assert "View detailed results" not in printed  # Tune's own line would name a folder that is gone.
 
-    again = spa_ray.sweep(**base, grid={"collect.strategy": ["reset"]}, out=tmp_path)
+    unsaid = {name: value for name, value in base.items() if name != "collect.noise"}  # As under another default.
+    assert spa_ray.train(**unsaid, out=parent.path).settings.collect.noise == 0.1
+    again = spa_ray.sweep(**unsaid, grid={"collect.strategy": ["reset"]}, out=tmp_path)
     assert "Finished" not in capsys.readouterr().out
     assert again.table[0]["last_return"] == parent.summary["last_return"]
     with pytest.raises(UserError, match=r"finetune\.eta was auto and is now 2"):

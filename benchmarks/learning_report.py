@@ -143,7 +143,9 @@ def draw(shelf: Shelf) -> Figure:
                 (handles[label],) = panel.plot(steps, scores.mean(axis=0), color=colour, linewidth=2)
                 panel.fill_between(steps, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.15, linewidth=0)
         panel.set(title=NAMES[dataset], xlabel="new steps", ylabel="score")
-        panel.set_ylim(bottom=0)
+        panel.set(xlim=(0, shelf.length["finetune.env_steps"]), ylim=(0, 120))
+        if not panel.lines:
+            panel.text(0.5, 0.5, NOT_RUN, color="#64748b", ha="center", transform=panel.transAxes)
         panel.spines[["top", "right"]].set_visible(False)
     corner.legend(handles.values(), handles, loc="center", frameon=False, title="Mean and range over seeds")
     corner.set_axis_off()

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ TITLES = ("Hopper medium", "Walker2d medium", "HalfCheetah medium", "HalfCheetah
 NAMES = dict(zip(LOCOMOTION + MAZES, (*TITLES, "Sparse", "Dense"), strict=True))
 PUBLISHED = dict(zip(LOCOMOTION, (110.9, 116.1, 91.7, 83.3, 0.2), strict=True))
 """SPA's scores on D4RL after 300,000 steps, from Table 1 of its paper."""
+MACHINE = {"Processor": "processor", "Learner": "device", "Precision": "precision", "torch": "torch"}
 NOT_RUN = "not run"
 
 Result = dict[str, Any]
@@ -67,6 +69,24 @@ def steps_to_reach(runs: list[Result], rivals: list[Result]) -> float:
     return min(steps[scores.mean(axis=0) >= fmean(run["last_score"] for run in rivals)], default=math.inf)
 
 
+def machine(run: Result) -> tuple[str, ...]:
+    return tuple(run[fact] for fact in MACHINE.values())
+
+
+def seconds(run: Result) -> float:
+    return run["pretraining_seconds"] + run["seconds"]
+
+
+def slowdown(runs: list[Result], rivals: list[Result]) -> float:
+    """Return the median ratio of wall times, over the pairs that share a seed and a machine."""
+    ratios = [
+        seconds(run) / seconds(rival)
+        for run, rival in product(runs, rivals)
+        if (run["seed"], machine(run)) == (rival["seed"], machine(rival))
+    ]
+    return median(ratios) if ratios else math.nan
+
+
 def comparison(shelf: Shelf, datasets: list[str], recipes: dict[str, Recipe]) -> str:
     def cells(runs: list[Result]) -> list[str]:
         if not runs:
@@ -89,12 +109,16 @@ def comparison(shelf: Shelf, datasets: list[str], recipes: dict[str, Recipe]) ->
 
 
 def head_start(shelf: Shelf) -> str:
+    def cells(values: list[float], style: str) -> Iterator[str]:
+        for value in [*values, np.median(values)]:
+            yield NOT_RUN if math.isnan(value) else "never" if math.isinf(value) else format(value, style)
+
     pairs = [(shelf.runs(dataset, DEFAULT), shelf.runs(dataset, PAPER)) for dataset in LOCOMOTION]
-    steps = [steps_to_reach(*pair) if all(pair) else math.nan for pair in pairs]
-    texts = (
-        NOT_RUN if math.isnan(n) else "never" if math.isinf(n) else f"{n:,.0f}" for n in [*steps, np.median(steps)]
-    )
-    rows = [["Steps", *texts], ["Published score", *map(str, PUBLISHED.values()), ""]]
+    rows = [
+        ["Steps", *cells([steps_to_reach(*pair) if all(pair) else math.nan for pair in pairs], ",.0f")],
+        ["Wall time", *cells([slowdown(*pair) for pair in pairs], ".2f")],
+        ["Published score", *map(str, PUBLISHED.values()), ""],
+    ]
     return "".join(table_lines(["", *TITLES, "Median"], rows))
 
 
@@ -109,19 +133,24 @@ def masks(shelf: Shelf) -> str:
     return "".join(table_lines(["Log", "Mask", *monte_carlo.COLUMNS], rows()))
 
 
+def long_runs(shelf: Shelf) -> str:
+    rows = [
+        [str(run["seed"]), f"{run['offline_score']:.1f}", score([run]), f"{seconds(run) / 60:.0f}", *machine(run)]
+        for run in shelf._replace(length=FULL).runs(MEDIUM[0], PAPER)
+    ]
+    return "".join(table_lines(["Seed", "Offline", "Score", "Minutes", *MACHINE], rows))
+
+
 def machines(shelf: Shelf) -> str:
-    counts = Counter(
-        (run["processor"], run["device"], run["precision"], run["torch"]) for run in shelf.results.values()
-    )
-    rows = ([*machine, str(count)] for machine, count in counts.most_common())
-    return "".join(table_lines(["Processor", "Learner", "Precision", "torch", "Runs"], rows))
+    rows = ([*each, str(count)] for each, count in Counter(map(machine, shelf.results.values())).most_common())
+    return "".join(table_lines([*MACHINE, "Runs"], rows))
 
 
 def tables(shelf: Shelf) -> dict[str, str]:
     return {name: comparison(shelf, *study) for name, study in STUDIES.items()} | {
         "steps": head_start(shelf),
         "masks": masks(shelf),
-        "full": comparison(shelf._replace(length=FULL), MEDIUM[:1], {"SPA": PAPER}),
+        "full": long_runs(shelf),
         "machines": machines(shelf),
     }
 

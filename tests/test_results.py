@@ -3,7 +3,7 @@
 import math
 
 from benchmarks.campaigns import load
-from benchmarks.learning_report import PAGE, Shelf, comparison, filled, steps_to_reach
+from benchmarks.learning_report import PAGE, Shelf, comparison, filled, slowdown, steps_to_reach
 from benchmarks.recipes import DEFAULT, PAPER, RESULTS, SHORT, jobs
 
 
@@ -36,6 +36,16 @@ def test_one_lucky_seed_does_not_reach_the_rivals_score():
 
 def test_a_late_evaluation_is_not_counted_early():
     assert steps_to_reach([run(0, 80, 80) | {"steps": [0, 6000, 10_000]}], [run(0, 80)]) == 10_000
+
+
+def test_wall_times_are_compared_only_on_one_machine_and_include_pretraining():
+    def timed(seed, seconds, precision="float32"):
+        where = {"processor": "AMD EPYC", "device": "cpu", "precision": precision, "torch": "2.16.0"}
+        return where | {"seed": seed, "seconds": seconds, "pretraining_seconds": 100}
+
+    rivals = [timed(0, 300), timed(1, 10, "bfloat16")]
+    assert slowdown([timed(0, 500), timed(1, 500)], rivals) == 1.5
+    assert math.isnan(slowdown([timed(1, 500)], rivals))
 
 
 def test_the_page_shows_the_stored_runs():

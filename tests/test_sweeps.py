@@ -1,6 +1,7 @@
 """Sweeps, and runs that start from other runs."""
 
 import json
+import re
 import signal
 
 import numpy as np
@@ -125,7 +126,12 @@ def test_a_run_from_anothers_end_has_its_rows_and_a_ledger_of_its_own(base, pare
     assert [harvest.files for harvest in harvests[:-1]] == [harvest.files for harvest in theirs]
     assert (run.summary["env_steps"], run.summary["updates"]) == (100, 540)
     assert run.summary["offline_return"] == parent.metrics[-1]["return"]
-    assert spa_ray.train(**settings | {"finetune.env_steps": 200}).summary["updates"] == 640
+
+    del settings["collect.noise"]  # As if 0.1 had been the default when the run began.
+    longer = spa_ray.train(**settings | {"finetune.env_steps": 200})
+    assert (longer.summary["updates"], longer.settings.collect.noise) == (640, 0.1)
+    with pytest.raises(UserError, match=re.escape(f"took its pre-training from {parent.path}")):
+        spa_ray.train(start={"run": run.path}, out=tmp_path / "grandchild")
 
 
 def test_a_start_that_does_not_fit_is_refused(base, parent, tanks_log, tmp_path):

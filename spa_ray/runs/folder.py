@@ -77,7 +77,14 @@ class Run(Home):
 
     def load_pretraining(self) -> Checkpoint:
         if not (self.path / _PRETRAINING).exists():
-            raise UserError(f"{self} holds no finished pre-training of its own. Finish it, or use `--start.at end`.")
+            if origin := self.has_checkpoint and self.settings.start.run:
+                raise UserError(
+                    f"{self} took its pre-training from {origin}. Start from that, or use `--start.at end`."
+                )
+            raise UserError(
+                f"{self} holds no finished pre-training of its own. Finish it, or use `--start.at end`. "
+                "A sweep keeps those that its trials share under pretraining/."
+            )
         return Checkpoint.read(self.path / _PRETRAINING)
 
     def journal(self) -> Journal:

@@ -68,9 +68,10 @@ def find_start(
 
 def complete(given: Values, has_data: bool, run: Run | None = None) -> Settings:
     """Fill in what goes without saying, from the run itself or from the one that it starts from."""
-    wanted, stored = make_settings(given), {}
+    wanted, stored, kept = make_settings(given), {}, {}
     if run and run.has_checkpoint:
         stored = flatten(run.settings)
+        kept = {name: stored[name] for name in KEPT_UNLESS_GIVEN}
     elif wanted.start.run:
         stored = flatten(Run.open(wanted.start.run).settings)
         stored = {name: v for name, v in stored.items() if not name.startswith(("start.", "out"))}
@@ -80,8 +81,8 @@ def complete(given: Values, has_data: bool, run: Run | None = None) -> Settings:
     if not has_data and wanted.dataset is None:  # Then the folder alone says which run is meant.
         return make_settings(stored, {name: value for name, value in given.items() if name != "dataset"})
     if wanted.start.run:
-        return make_settings({name: v for name, v in stored.items() if name.startswith(_IN_THE_NETWORKS)}, given)
-    return make_settings({name: stored[name] for name in KEPT_UNLESS_GIVEN if name in stored}, given)
+        kept |= {name: v for name, v in stored.items() if name.startswith(_IN_THE_NETWORKS)}
+    return make_settings(kept, given)
 
 
 def _inherit(origin: Run, task: Task) -> Checkpoint:
